@@ -1,0 +1,91 @@
+import type { Address, Span } from "./address.ts";
+import { DEFAULTS, headerSchema, locationSchema, networkSchema, ownKeys } from "./config-schema.ts";
+import type { RECLAIM_MODES, Route } from "./config-schema.ts";
+import { ErrorCode, Failure } from "./errors.ts";
+import { decode } from "./go-json.ts";
+import type { GoDocument } from "./go-json.ts";
+import { Limit } from "./limits.ts";
+import { buildRangeSets } from "./ranges.ts";
+import type { RangeSet } from "./ranges.ts";
+import { nearestName, quote } from "./text.ts";
+
+export const DEFAULT_DATA_DIR = "/var/lib/cni/networks";
+
+/** Enough to find a network's store and lock it. */
+export interface Location {
+  readonly name: string;
+  readonly dataDir: string;
+  readonly lockTimeout: number;
+}
+
+export type ReclaimMode = (typeof RECLAIM_MODES)[number];
+
+/** Enough to sweep a network, and to count its addresses. */
+export interface Network extends Location {
+  readonly rangeSets: readonly RangeSet[];
+  readonly exclude: readonly Span[];
+  readonly reclaim: ReclaimMode;
+  readonly gracePeriod: number;
+  readonly runtimeEndpoint: string | undefined;
+}
+
+export interface Config extends Network {
+  readonly requests: readonly Address[];
+  readonly routes: readonly (Route | null)[];
+  readonly resolvConf: string | undefined;
+  readonly warnings: readonly string[];
+}
+
+/** CNI's rule for network names and container IDs. */
+export const isValidName = (name: string): boolean => /^[a-zA-Z0-9][a-zA-Z0-9_.-]*$/.test(name);
+
+const invalid = (message: string): Failure => new Failure(ErrorCode.invalidConfig, message);
+
+function readName(document: GoDocument): string {
+  const { name } = decode(document, headerSchema);
+  if (!name) throw invalid("missing network name");
+  if (name.length > Limit.nameLength) throw invalid(`the network name is longer than ${Limit.nameLength} characters`);
+  if (!isValidName(name)) throw invalid(`invalid characters found in network name ${quote(name)}`);
+  return name;
+}
+
+export function readLocation(document: GoDocument): Location {
+  const name = readName(document);
+  const { ipam } = decode(document, locationSchema);
+  const lockTimeout = ownKeys.lockTimeout.safeParse(ipam?.lockTimeout).data ?? DEFAULTS.lockTimeout;
+  return { name, dataDir: ipam?.dataDir || DEFAULT_DATA_DIR, lockTimeout };
+}
+
+/** A network of which nothing is known but where its leases are. */
+export function bareNetwork(name: string, dataDir: string): Network {
+  return { name, dataDir, ...DEFAULTS, rangeSets: [], exclude: [], runtimeEndpoint: undefined };
+}
+
+const MOST_WARNINGS = 10;
+
+/** `rangeSets` may be empty: only the verbs that need an address refuse that. */
+export function readConfig(document: GoDocument): Config {
+  const name = readName(document);
+  const warnings: string[] = [];
+  const { ipam, runtimeConfig, args } = decode(document, networkSchema, (path, key) => {
+    const meant = path === ".ipam" && warnings.length < MOST_WARNINGS && nearestName(key, Object.keys(ownKeys));
+    if (meant) warnings.push(`the key ${quote(key)} in ipam is unknown and ignored; did you mean "${meant}"?`);
+  });
+  if (!ipam) throw invalid("IPAM config missing 'ipam' key");
+  const sets = [...(runtimeConfig?.ipRanges ?? []), ...(ipam.subnet ? [[ipam]] : []), ...(ipam.ranges ?? [])];
+  if (sets.flat().length > Limit.ranges) throw invalid(`the config has more than ${Limit.ranges} ranges`);
+  return {
+    name,
+    dataDir: ipam.dataDir || DEFAULT_DATA_DIR,
+    lockTimeout: ipam.lockTimeout,
+    rangeSets: buildRangeSets(sets),
+    exclude: ipam.exclude ?? [],
+    reclaim: ipam.reclaim,
+    gracePeriod: ipam.gracePeriod,
+    runtimeEndpoint: ipam.runtimeEndpoint?.replace(/^unix:\/\//, "") || undefined,
+    requests: [...(args?.cni?.ips ?? []), ...(runtimeConfig?.ips ?? [])],
+    routes: ipam.routes ?? [],
+    resolvConf: ipam.resolvConf || undefined,
+    warnings,
+  };
+}
