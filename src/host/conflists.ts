@@ -1,0 +1,36 @@
+// The network configs on the node.
+import path from "node:path";
+import { DEFAULT_SUBNET_FILE, parseConflist } from "../core/conflist.ts";
+import type { Conflist, Plugin } from "../core/conflist.ts";
+import { messageOf } from "../core/errors.ts";
+import { parseSubnetEnv } from "../core/subnet-env.ts";
+import type { SubnetEnv } from "../core/subnet-env.ts";
+import type { Seen } from "../core/view.ts";
+import { listFolder, readBounded, underRoot } from "./files.ts";
+import { PLATFORMS } from "./platforms.ts";
+
+export const readNodeFile = (root: string, file: string): string => readBounded(underRoot(root, file)).text;
+
+/** NETCONFPATH is cnitool's. */
+export function configFolders(): string[] {
+  const folders = Object.values(PLATFORMS).map(({ configFolder }) => configFolder);
+  return [...new Set([process.env.NETCONFPATH || [], folders].flat())];
+}
+
+/** In the order in which a runtime tries them: the first one wins. */
+export function configFilesIn(root: string, folder: string): string[] {
+  const names = listFolder(underRoot(root, folder)).filter((name) => /\.(conf|conflist|json)$/.test(name));
+  return names.sort().map((name) => path.join(folder, name));
+}
+
+export function readConflist(root: string, file: string): Seen<Conflist> {
+  try {
+    return { value: parseConflist(file, readNodeFile(root, file)) };
+  } catch (error) {
+    return { problem: messageOf(error) };
+  }
+}
+
+export const subnetFileOf = (flannel: Plugin): string => flannel.subnetFile || DEFAULT_SUBNET_FILE;
+
+export const readSubnetEnv = (root: string, file: string): SubnetEnv => parseSubnetEnv(file, readNodeFile(root, file));

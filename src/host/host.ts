@@ -1,0 +1,84 @@
+import type { Family } from "../core/address.ts";
+import type { Location } from "../core/config.ts";
+import type { Sign } from "../core/evidence.ts";
+import type { Netns, NodeIdentity, ProcessIdentity, Sandbox } from "../core/lease.ts";
+import type { CacheEntry, Link, Listing, ProcessScan, Seen, Thread } from "../core/view.ts";
+import { addressesSeenBy, nodeAddresses } from "./addresses.ts";
+import { sleep } from "./clock.ts";
+import { readCache } from "./cni-cache.ts";
+import type { Cache } from "./cni-cache.ts";
+import { findAsker, nodeIdentity, uptime } from "./identity.ts";
+import { linksIn, nodeLinkNames, nodeLinks } from "./links.ts";
+import { findPins, inodeAt } from "./pins.ts";
+import type { PinScan } from "./pins.ts";
+import { scanProcesses } from "./processes.ts";
+import { askRuntimes } from "./runtimes.ts";
+import type { RuntimeQuery } from "./runtimes.ts";
+import { identifyForAdd, identifySandbox, isPresent, ownNetns } from "./sandbox.ts";
+import { deleteAddress, deleteHostPorts, deleteLink, forgetNeighbours, unmountNamespaces } from "./teardown.ts";
+import { vantageProblem } from "./vantage.ts";
+
+/** All that the allocator knows of the node. The model test puts a simulated node behind it. */
+export interface Host {
+  /** Where the node's file system is mounted. */
+  readonly root: string;
+  identity(): NodeIdentity;
+  uptime(): number;
+  sleep(seconds: number): Promise<void>;
+  findAsker(): ProcessIdentity | undefined;
+  vantageProblem(written: number): string | undefined;
+
+  identifySandbox(path: string): Sandbox;
+  identifyForAdd(path: string, isCri: boolean): Sandbox;
+  isPresent(sandbox: Sandbox): Sign;
+
+  scanProcesses(): ProcessScan;
+  findPins(): PinScan;
+  /** A door is a path by which this process can enter a netns. */
+  inodeAt(door: string): number | undefined;
+  hostNetns(): number;
+  nodeAddresses(family: Family): string[];
+  addressesSeenBy(thread: Thread, inode: number): string[] | undefined;
+  nodeLinks(): Promise<Link[]>;
+  nodeLinkNames(): ReadonlySet<string>;
+  linksIn(door: string): Promise<Link[]>;
+  readCache(location: Location): Cache;
+  askRuntimes(query: RuntimeQuery): Promise<Seen<Listing>>;
+
+  unmountNamespaces(namespaces: readonly Netns[]): Promise<void>;
+  deleteLink(name: string, door?: string): Promise<void>;
+  deleteAddress(cidr: string, name: string, door: string): Promise<void>;
+  forgetNeighbours(addresses: readonly string[]): Promise<void>;
+  deleteHostPorts(entry: CacheEntry, cniPaths: readonly string[]): Promise<void>;
+}
+
+export function openHost(root = "/"): Host {
+  let identity: NodeIdentity | undefined;
+  return {
+    root,
+    identity: () => (identity ??= nodeIdentity()),
+    uptime,
+    sleep,
+    findAsker,
+    vantageProblem: (written) => vantageProblem(root, written),
+    identifySandbox: (path) => identifySandbox(root, path),
+    identifyForAdd: (path, isCri) => identifyForAdd(root, path, isCri),
+    isPresent: (sandbox) => isPresent(root, sandbox),
+    scanProcesses,
+    findPins,
+    inodeAt,
+    hostNetns: () => ownNetns().ino,
+    nodeAddresses,
+    addressesSeenBy,
+    nodeLinks,
+    nodeLinkNames,
+    linksIn,
+    readCache: (location) => readCache(root, location),
+    askRuntimes: (query) => askRuntimes(root, query),
+    unmountNamespaces: (namespaces) => unmountNamespaces(root, namespaces),
+    deleteLink,
+    deleteAddress,
+    forgetNeighbours,
+    deleteHostPorts: (entry, cniPaths) => deleteHostPorts(root, entry, cniPaths),
+  };
+}

@@ -1,0 +1,79 @@
+// Finds the namespaces that are held by a mount, in any mount namespace, or by an open descriptor.
+import fs from "node:fs";
+import { errnoOf } from "../core/errors.ts";
+import type { Pin } from "../core/view.ts";
+import { bestEffort, listFolder, unlessAbsent } from "./files.ts";
+import { readProc, self } from "./identity.ts";
+import { namespaceInode, parseNetnsMounts } from "./proc-text.ts";
+import { forEachProcess } from "./processes.ts";
+import { ownNetns } from "./sandbox.ts";
+
+export interface PinScan {
+  readonly pins: readonly Pin[];
+  readonly problem: string | undefined;
+}
+
+function doorAt(path: string, inode: number, nsfs: number): Pin["door"] {
+  const stats = bestEffort(() => fs.statSync(path));
+  return stats?.dev === nsfs && stats.ino === inode ? { path, ctime: stats.ctimeMs } : undefined;
+}
+
+function mountPins(pid: number, nsfs: number): Pin[] {
+  const isOwn = pid === self().status.pid;
+  return parseNetnsMounts(readProc(`${pid}/mountinfo`)).map(({ inode, mountPoint }) => ({
+    kind: "mount",
+    inode,
+    description: `a mount at ${mountPoint}${isOwn ? "" : ` in the mount namespace of process ${pid}`}`,
+    door: doorAt(isOwn ? mountPoint : `/proc/${pid}/root${mountPoint}`, inode, nsfs),
+  }));
+}
+
+/** A descriptor opened through a mount shows that mount's path, not `net:[inode]`. Its fdinfo has the inode. */
+function inodeBehind(pid: number, descriptor: string, target: string, nsfs: number): number | undefined {
+  if (!target.startsWith("/")) return namespaceInode(target, "net");
+  // A stat of any open file could hang on a dead NFS server, so only a likely inode number earns one.
+  const inode = /^ino:\s*(\d+)$/m.exec(readProc(`${pid}/fdinfo/${descriptor}`))?.[1];
+  const mayBeNamespace =
+    inode === undefined ? target === "/" || target.includes("/netns/") : Number(inode) >= 0xefff0000;
+  const stats = mayBeNamespace ? fs.statSync(`/proc/${pid}/fd/${descriptor}`) : undefined;
+  return stats?.dev === nsfs ? stats.ino : undefined;
+}
+
+function descriptorPins(pid: number, nsfs: number): Pin[] {
+  return listFolder(`/proc/${pid}/fd`).flatMap((descriptor): Pin[] => {
+    const path = `/proc/${pid}/fd/${descriptor}`;
+    const inode = unlessAbsent(() => inodeBehind(pid, descriptor, fs.readlinkSync(path), nsfs));
+    if (inode === undefined) return [];
+    return [
+      { kind: "descriptor", inode, description: `a descriptor of process ${pid}`, door: doorAt(path, inode, nsfs) },
+    ];
+  });
+}
+
+export function findPins(): PinScan {
+  const nsfs = ownNetns().dev;
+  const pins: Pin[] = [];
+  const mountViews = new Set<string>();
+  const addMounts = (pid: number): void => {
+    // mountinfo shows only what is below a process's root.
+    const view = `${fs.readlinkSync(`/proc/${pid}/ns/mnt`)} ${fs.readlinkSync(`/proc/${pid}/root`)}`;
+    if (mountViews.has(view)) return;
+    try {
+      for (const pin of mountPins(pid, nsfs)) pins.push(pin);
+      mountViews.add(view);
+    } catch (error) {
+      // EINVAL is the answer for a process that has begun to exit.
+      if (errnoOf(error) !== "EINVAL") throw error;
+    }
+  };
+  addMounts(self().status.pid);
+  const problem = forEachProcess((pid) => {
+    addMounts(pid);
+    for (const pin of descriptorPins(pid, nsfs)) pins.push(pin);
+  });
+  return { pins, problem };
+}
+
+export function inodeAt(door: string): number | undefined {
+  return bestEffort(() => fs.statSync(door))?.ino;
+}
