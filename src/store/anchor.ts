@@ -1,0 +1,26 @@
+// Knowing the lease directory again. `rm -rf` is the folk remedy for a full range, and inode numbers are reused,
+// so we keep a second name for the directory's `lock` file.
+import fs from "node:fs";
+import { unlessAbsent } from "../host/files.ts";
+import { linkOrExplain } from "./changes.ts";
+import { openHostLocalLock } from "./host-local-lock.ts";
+import { inodeOf } from "./lease-files.ts";
+import type { StorePaths } from "./paths.ts";
+
+export function isKnownDirectory(paths: StorePaths): boolean {
+  const anchor = inodeOf(paths.anchor);
+  return anchor !== undefined && anchor === inodeOf(paths.hostLocalLock);
+}
+
+/** Before the inventory looks. If the directory is deleted again meanwhile, it stays unknown. */
+export function beginAnchoring(paths: StorePaths): void {
+  fs.mkdirSync(paths.leases, { recursive: true, mode: 0o755 });
+  fs.closeSync(openHostLocalLock(paths));
+  for (const file of [paths.anchor, `${paths.anchor}.next`]) unlessAbsent(() => fs.unlinkSync(file));
+  linkOrExplain(paths.hostLocalLock, `${paths.anchor}.next`);
+}
+
+/** After the inventory's result is on disk. */
+export function finishAnchoring(paths: StorePaths): void {
+  fs.renameSync(`${paths.anchor}.next`, paths.anchor);
+}

@@ -1,0 +1,88 @@
+// The event log: one JSON object a line. When it grows too large its older half becomes one line of totals,
+// so the counters never go down.
+import fs from "node:fs";
+import * as z from "zod/mini";
+import { podName } from "../core/lease.ts";
+import type { Owner, Pod } from "../core/lease.ts";
+import { parseJson } from "../core/text.ts";
+import { bestEffort, unlessAbsent } from "../host/files.ts";
+import { appendLines, replaceFile } from "./disk.ts";
+import { Journal } from "./journal.ts";
+import { tryLock } from "./lock.ts";
+import type { Lock } from "./lock.ts";
+import type { StorePaths } from "./paths.ts";
+
+const LARGEST_LOG_BYTES = 2 * 1024 * 1024;
+
+const eventSchema = z.object({
+  /** Wall-clock milliseconds. */
+  time: z.number(),
+  event: z.enum(["allocate", "release", "reclaim", "restore", "failure"]),
+  address: z.optional(z.string()),
+  containerId: z.optional(z.string()),
+  ifname: z.optional(z.string()),
+  pod: z.optional(z.string()),
+  /** A word to count by: a verdict's cause, or an error code. */
+  cause: z.optional(z.string()),
+  reason: z.optional(z.string()),
+});
+
+const totalsSchema = z.object({ totals: z.record(z.string(), z.number()) });
+
+export type Event = z.output<typeof eventSchema>;
+
+export interface EventLog {
+  readonly events: readonly Event[];
+  /** Of all events ever, by `event` or `event:cause`. */
+  readonly totals: ReadonlyMap<string, number>;
+}
+
+export function leaseEvent(
+  event: Event["event"],
+  address: string,
+  { containerId, ifname }: Owner,
+  pod: Pod | undefined,
+): Event {
+  return { time: Date.now(), event, address, containerId, ifname, pod: podName(pod) };
+}
+
+export function parseEventLog(text: string): EventLog {
+  const values = text.split("\n").map(parseJson);
+  const totals = new Map(Object.entries(totalsSchema.safeParse(values[0]).data?.totals ?? {}));
+  const events = values.flatMap((value) => eventSchema.safeParse(value).data ?? []);
+  for (const { event, cause } of events) {
+    const key = cause === undefined ? event : `${event}:${cause}`;
+    totals.set(key, (totals.get(key) ?? 0) + 1);
+  }
+  return { events, totals };
+}
+
+export function readEventLog(paths: StorePaths): EventLog {
+  return parseEventLog(unlessAbsent(() => fs.readFileSync(paths.events, "utf8")) ?? "");
+}
+
+function trim(paths: StorePaths, lock: Lock): void {
+  const text = fs.readFileSync(paths.events, "utf8");
+  const cut = text.indexOf("\n", Math.max(text.length / 2, text.length - LARGEST_LOG_BYTES / 2)) + 1;
+  const totals = Object.fromEntries(parseEventLog(text.slice(0, cut)).totals);
+  replaceFile(lock, paths.events, `${JSON.stringify({ totals })}\n${text.slice(cut)}`, { isDurable: false });
+}
+
+export function appendEvents(paths: StorePaths, events: readonly Event[], lock: Lock | undefined): void {
+  const size = appendLines(paths.events, events.map((event) => `${JSON.stringify(event)}\n`).join(""));
+  if (lock && size > LARGEST_LOG_BYTES) trim(paths, lock);
+}
+
+/** The failure may be that the lock cannot be had, so this does not wait for it. */
+export function logFailure(paths: StorePaths, event: Event): void {
+  bestEffort(() => {
+    if (new Journal(paths.records).keys().length === 0) return;
+    const lock = tryLock(paths.storeLock);
+    try {
+      const size = unlessAbsent(() => fs.statSync(paths.events).size) ?? 0;
+      if (lock || size < 2 * LARGEST_LOG_BYTES) appendEvents(paths, [event], lock);
+    } finally {
+      lock?.release();
+    }
+  });
+}

@@ -1,0 +1,82 @@
+// Reading a network's leases together with their records.
+import { isCanonical } from "../core/address.ts";
+import { isSameOwner, parseLeaseText, recordSchema } from "../core/lease.ts";
+import type { Lease, LeaseRecord } from "../core/lease.ts";
+import { listFolder } from "../host/files.ts";
+import { Journal } from "./journal.ts";
+import { inodeOf, linkPath, readLeaseFile } from "./lease-files.ts";
+import type { StorePaths } from "./paths.ts";
+
+export interface Store {
+  readonly paths: StorePaths;
+  readonly journal: Journal;
+  /** The addresses that have a lease file. */
+  readonly leased: Set<string>;
+}
+
+/** Takes no lock and changes nothing. */
+export function readStore(paths: StorePaths, journal = new Journal(paths.records)): Store {
+  const leased = new Set(
+    listFolder(paths.leases).filter((name) => (journal.has(name) && !isNoteKey(name)) || isCanonical(name)),
+  );
+  return { paths, journal, leased };
+}
+
+/** The journal's other keys are addresses. */
+const isNoteKey = (key: string): boolean => key.startsWith("@");
+
+export const recordedAddresses = ({ journal }: Store): string[] => journal.keys().filter((key) => !isNoteKey(key));
+
+export function readRecord({ journal }: Store, address: string): LeaseRecord | undefined {
+  return journal.has(address) && isCanonical(address) ? recordSchema.safeParse(journal.get(address)).data : undefined;
+}
+
+/**
+ * The lease as it is on disk now. Its record counts only while the file is the very one that was recorded.
+ * A recorded lease whose file somebody else deleted comes back without a `file`.
+ */
+export function readLease(store: Store, address: string): Lease | undefined {
+  const file = store.leased.has(address) ? readLeaseFile(store.paths, address) : undefined;
+  const record = readRecord(store, address);
+  const recordedInode = record && inodeOf(linkPath(store.paths, address, record.token));
+  if (!file) {
+    if (!record || recordedInode === undefined) return undefined;
+    return { address, containerId: record.containerId, ifname: record.ifname, file, record };
+  }
+  const owner = parseLeaseText(file.text);
+  // A power cut can empty the file and spare the record.
+  if (record && recordedInode === file.inode && (owner.containerId === "" || isSameOwner(owner, record))) {
+    return { address, containerId: record.containerId, ifname: record.ifname, file, record };
+  }
+  return { address, ...owner, file, record: undefined };
+}
+
+function readEach(store: Store, addresses: Iterable<string>): Lease[] {
+  return [...new Set(addresses)].flatMap((address) => readLease(store, address) ?? []);
+}
+
+export function readAllLeases(store: Store): Lease[] {
+  return readEach(store, [...store.leased, ...recordedAddresses(store)]);
+}
+
+export function unrecordedAddresses({ leased, journal }: Store): string[] {
+  const addresses: string[] = [];
+  leased.forEach((address) => journal.has(address) || addresses.push(address));
+  return addresses;
+}
+
+/** Reads only the files that have no record, and those whose record names the container. */
+export function readLeasesOf(store: Store, containerId: string): Lease[] {
+  const recorded = store.journal.keysMentioning(JSON.stringify(containerId)).filter((key) => !isNoteKey(key));
+  return readEach(store, [...recorded, ...unrecordedAddresses(store)]).filter(
+    (lease) => lease.containerId === containerId,
+  );
+}
+
+/** Whether a lease that was judged outside the lock is still the same lease. */
+export function isUnchanged(store: Store, { address, file, record }: Lease): boolean {
+  const now = readLease(store, address);
+  const isSameFile =
+    now?.file?.inode === file?.inode && now?.file?.modified === file?.modified && now?.file?.text === file?.text;
+  return isSameFile && now?.record?.token === record?.token;
+}

@@ -1,0 +1,89 @@
+// Opening the store for a change: under its lock, with the bookkeeping that follows.
+import fs from "node:fs";
+import path from "node:path";
+import { bestEffort, unlessAbsent } from "../host/files.ts";
+import { appendEvents } from "./events.ts";
+import type { Event } from "./events.ts";
+import { assertKnownFormat } from "./journal.ts";
+import { leasePath, linkPath } from "./lease-files.ts";
+import { acquireLock } from "./lock.ts";
+import type { Lock, Patience } from "./lock.ts";
+import type { StorePaths } from "./paths.ts";
+import { readRecord, readStore, recordedAddresses } from "./store.ts";
+import type { Store } from "./store.ts";
+
+export interface LockedStore extends Store {
+  readonly lock: Lock;
+  /** Written when the lock is released. */
+  readonly events: Event[];
+}
+
+const STAMP = "@stamp";
+
+/** A newer format may lay its locks out differently, so not even a lock is made in it. */
+function assertFormatBeforeLocking(file: string): void {
+  const descriptor = unlessAbsent(() => fs.openSync(file, "r"));
+  if (descriptor === undefined) return;
+  try {
+    const header = Buffer.alloc(64);
+    assertKnownFormat(file, header.toString("latin1", 0, fs.readSync(descriptor, header)));
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+function prepare(paths: StorePaths): void {
+  assertFormatBeforeLocking(paths.records);
+  if (fs.existsSync(paths.links)) return;
+  fs.mkdirSync(path.dirname(paths.leases), { recursive: true, mode: 0o755 });
+  fs.mkdirSync(paths.links, { recursive: true, mode: 0o700 });
+}
+
+function directoryStamp(paths: StorePaths): { changed: number } {
+  return { changed: unlessAbsent(() => fs.statSync(paths.leases))?.ctimeMs ?? 0 };
+}
+
+export function dropRecord(store: LockedStore, address: string): void {
+  const token = readRecord(store, address)?.token;
+  if (token !== undefined) bestEffort(() => fs.unlinkSync(linkPath(store.paths, address, token)));
+  store.journal.delete(address);
+}
+
+/** host-local can free one of our leases and make another at its address. That one has no second name. */
+function dropRecordsOfLookalikes(store: LockedStore): void {
+  if (JSON.stringify(store.journal.get(STAMP)) === JSON.stringify(directoryStamp(store.paths))) return;
+  for (const address of recordedAddresses(store).filter((recorded) => store.leased.has(recorded))) {
+    if (unlessAbsent(() => fs.lstatSync(leasePath(store.paths, address)))?.nlink === 1) dropRecord(store, address);
+  }
+}
+
+/** None of this can undo the change: the lease files are the truth, and a stale record is found out. */
+function finishBookkeeping(store: LockedStore): void {
+  const { journal, lock, paths, events } = store;
+  bestEffort(() => {
+    journal.set(STAMP, directoryStamp(paths));
+    journal.flush(lock);
+    journal.compactIfWasteful(lock);
+  });
+  if (events.length > 0) bestEffort(() => appendEvents(paths, events, lock));
+}
+
+export async function withStore<Result>(
+  paths: StorePaths,
+  patience: Patience,
+  change: (store: LockedStore) => Result,
+): Promise<Result> {
+  prepare(paths);
+  const lock = await acquireLock(paths.storeLock, patience);
+  try {
+    const store = { ...readStore(paths), lock, events: [] };
+    dropRecordsOfLookalikes(store);
+    try {
+      return change(store);
+    } finally {
+      finishBookkeeping(store);
+    }
+  } finally {
+    lock.release();
+  }
+}
