@@ -1,0 +1,127 @@
+// Judges a network's leases. It takes no lock and changes nothing.
+import type { Caller, Evidence } from "../core/evidence.ts";
+import type { Lease, NodeIdentity } from "../core/lease.ts";
+import { isInRanges } from "../core/ranges.ts";
+import { blindSpotOf, scanSign, seesEveryProcess } from "../core/signs.ts";
+import { judge } from "../core/verdict.ts";
+import type { Verdict } from "../core/verdict.ts";
+import type { Survey } from "../core/view.ts";
+import { readSweepNote } from "../store/notes.ts";
+import type { SweepNote } from "../store/notes.ts";
+import { readAllLeases, readStore } from "../store/store.ts";
+import type { Store } from "../store/store.ts";
+import { toSubjects } from "./adopt.ts";
+import type { Subject } from "./adopt.ts";
+import { gatherEvidence } from "./gather.ts";
+import { findLostLeases, isStillUsed, unleasedInUse } from "./inventory.ts";
+import { Namespaces } from "./namespaces.ts";
+import { needsInventory } from "./quick-look.ts";
+import type { Attachment, Session } from "./session.ts";
+import { finishSurvey } from "./survey.ts";
+
+/** The store as it was before any evidence was gathered. */
+export interface Snapshot {
+  readonly leases: readonly Lease[];
+  readonly note: SweepNote | undefined;
+  readonly isInventory: boolean;
+}
+
+export interface Judgement extends Subject {
+  readonly evidence: Evidence;
+  readonly verdict: Verdict;
+}
+
+export interface Assessment {
+  /** A lease with no `file` here was deleted under its sandbox. */
+  readonly judgements: readonly Judgement[];
+  /** Leases whose deletion by somebody else stands. */
+  readonly released: readonly Lease[];
+  readonly inUse: SweepNote["inUse"];
+  readonly node: NodeIdentity;
+  readonly survey: Survey;
+  readonly namespaces: Namespaces;
+  /** Why some of the node's addresses may have gone unseen. */
+  readonly problem: string | undefined;
+}
+
+export function takeSnapshot(store: Store, { host }: Session): Snapshot {
+  const note = readSweepNote(store);
+  const isRetryDue = note?.node.boot === host.identity().boot && host.uptime() >= (note.inventoryDue ?? Infinity);
+  return { leases: readAllLeases(store), note, isInventory: needsInventory(store, note) || isRetryDue };
+}
+
+/** The first ADD of a boot says what the node is, so that a later caller in a narrower view is known for one. */
+function referenceNode(known: NodeIdentity | undefined, current: NodeIdentity, caller: Caller): NodeIdentity {
+  if (known?.boot !== current.boot) return current;
+  if (known.hostNetns !== current.hostNetns) return caller.kind === "add" ? current : known;
+  return seesEveryProcess(current) ? current : known;
+}
+
+export async function assess(
+  session: Session,
+  snapshot: Snapshot,
+  caller: Caller,
+  attachment?: Attachment,
+): Promise<Assessment> {
+  const { host, network } = session;
+  const { leases, note, isInventory } = snapshot;
+  const current = host.identity();
+  const node = referenceNode(note?.node, current, caller);
+  const knownInUse = note?.node.boot === current.boot ? note.inUse : [];
+
+  const cache = host.readCache(network);
+  const namespaces = await Namespaces.find(host, { withLinks: leases.length + cache.entries.length > 0 });
+  const adoption = { host, namespaces, cache, node };
+  const leased = new Set(leases.map(({ address }) => address));
+  const mayBeLost = (address: string): boolean =>
+    !leased.has(address) &&
+    (isInventory || knownInUse.some((used) => used.address === address)) &&
+    isInRanges(network.rangeSets, address);
+  const candidates = [...(await toSubjects(adoption, leases)), ...(await findLostLeases(adoption, mayBeLost))];
+  const survey = await finishSurvey(adoption, candidates);
+
+  const stands = (subject: Subject): boolean =>
+    subject.lease.file !== undefined || isInventory || isStillUsed(subject, survey);
+  const subjects = candidates.filter(stands);
+  const isVouchedFor = caller.kind !== "operator" || note?.node.boot === current.boot;
+  const context = {
+    session,
+    survey,
+    subjects,
+    attachment,
+    caller,
+    isVouchedFor,
+    now: host.uptime(),
+    listings: new Map(),
+  };
+  const judgements: Judgement[] = [];
+  for (const subject of subjects) {
+    const evidence = await gatherEvidence(subject, context);
+    judgements.push({ ...subject, evidence, verdict: judge(subject.lease, evidence) });
+  }
+
+  const scan = scanSign(survey.scans);
+  const problem =
+    blindSpotOf(node, current, caller.kind === "add") ??
+    (isVouchedFor ? undefined : host.vantageProblem(0)) ??
+    (scan.seen === "no" ? (survey.pinProblem ?? survey.wireProblem) : scan.detail);
+  const seenInUse = unleasedInUse(network.rangeSets, survey, subjects);
+  const isUnchecked = ({ address }: { address: string }): boolean =>
+    (problem !== undefined || !isInRanges(network.rangeSets, address)) &&
+    !seenInUse.some((used) => used.address === address);
+  const released = candidates.filter((subject) => !stands(subject)).map(({ lease }) => lease);
+  return {
+    judgements,
+    released,
+    inUse: [...seenInUse, ...knownInUse.filter(isUnchecked)],
+    node,
+    survey,
+    namespaces,
+    problem,
+  };
+}
+
+/** What a sweep by an operator would find. */
+export function inspect(session: Session): Promise<Assessment> {
+  return assess(session, takeSnapshot(readStore(session.paths), session), { kind: "operator" });
+}

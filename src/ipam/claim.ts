@@ -1,0 +1,108 @@
+// Choosing an ADD's addresses from the store, and writing their leases: all of them or none.
+import { formatAddress } from "../core/address.ts";
+import type { Address } from "../core/address.ts";
+import { belongsTo, netnsOf } from "../core/lease.ts";
+import type { LeaseRecord } from "../core/lease.ts";
+import { planAllocation } from "../core/plan.ts";
+import type { Assignment, Pool, Refusal, Wish } from "../core/plan.ts";
+import { bestEffort } from "../host/files.ts";
+import { claimLease, newToken, removeLease } from "../store/changes.ts";
+import { leaseEvent } from "../store/events.ts";
+import { readLastReserved, writeLastReserved } from "../store/lease-files.ts";
+import { writeNetworkNote } from "../store/notes.ts";
+import type { SweepNote } from "../store/notes.ts";
+import { readLeasesOf } from "../store/store.ts";
+import type { Store } from "../store/store.ts";
+import type { LockedStore } from "../store/transaction.ts";
+import type { Attachment, Session } from "./session.ts";
+import type { Outcome } from "./settle.ts";
+
+export interface Claim {
+  readonly attachment: Attachment;
+  readonly requests: readonly Address[];
+  /** The leases of this ID's earlier sandbox, freed by this call. */
+  readonly replaced: readonly Outcome[];
+}
+
+export function poolOf({ host, network }: Session, store: Store, inUse: SweepNote["inUse"]): Pool {
+  const families = new Set(network.rangeSets.flat().map(({ family }) => family));
+  const own = new Set([...families].flatMap((family) => host.nodeAddresses(family)));
+  const used = new Set(inUse.map(({ address }) => address));
+  return {
+    // A record with no file is a deleted lease that no sweep has judged yet.
+    isTaken: (address) => store.leased.has(address) || store.journal.has(address) || used.has(address),
+    isNodeAddress: (address) => own.has(address),
+    lastReserved: (setIndex) => readLastReserved(store.paths, setIndex),
+  };
+}
+
+export function planClaim(
+  session: Session,
+  store: Store,
+  note: SweepNote | undefined,
+  claim: Claim,
+): Assignment[] | Refusal {
+  const { attachment, requests, replaced } = claim;
+  const requested = requests.map(formatAddress);
+  // A sandbox may ask for an address that it already carries.
+  const inUse = (note?.node.boot === session.host.identity().boot ? note.inUse : []).filter(
+    ({ address, inode }) => !requested.includes(address) || inode !== netnsOf(attachment.sandbox)?.inode,
+  );
+  const held = readLeasesOf(store, attachment.containerId).filter((lease) => belongsTo(lease, attachment));
+  const wish: Wish = {
+    containerId: attachment.containerId,
+    requests,
+    held: held.map(({ address }) => address).sort(),
+    previous: replaced.map(({ lease }) => lease.address),
+  };
+  return planAllocation(session.network, wish, poolOf(session, store, inUse));
+}
+
+function recordOf({ host }: Session, { attachment, replaced }: Claim): LeaseRecord {
+  const { containerId, ifname, sandbox, isCri, pod, asker, cniPath } = attachment;
+  const replaces = replaced[0]?.record.sandbox?.path;
+  const [node, uptime] = [host.identity(), host.uptime()];
+  return {
+    containerId,
+    ifname,
+    token: newToken(),
+    origin: "add",
+    sandbox,
+    node,
+    uptime,
+    cri: isCri,
+    pod,
+    asker,
+    cniPath,
+    replaces,
+  };
+}
+
+/** False when host-local took one of the addresses first. Then, as after an error, nothing is left of the attempt. */
+export function writeClaim(
+  session: Session,
+  store: LockedStore,
+  claim: Claim,
+  assignments: readonly Assignment[],
+): boolean {
+  const { attachment } = claim;
+  const addresses = assignments.map(({ address }) => formatAddress(address));
+  const undo: (() => void)[] = [];
+  try {
+    writeNetworkNote(store, session.network, attachment.cniPath);
+    for (const address of addresses) {
+      if (!claimLease(store, address, recordOf(session, claim))) return false;
+      undo.push(() => removeLease(store, address));
+    }
+    assignments.forEach(({ address }, setIndex) => {
+      const before = readLastReserved(store.paths, setIndex);
+      undo.push(() => writeLastReserved(store.paths, setIndex, before));
+      writeLastReserved(store.paths, setIndex, address);
+    });
+    undo.length = 0;
+  } finally {
+    for (const step of undo.reverse()) bestEffort(step);
+  }
+  store.events.push(...addresses.map((address) => leaseEvent("allocate", address, attachment, attachment.pod)));
+  return true;
+}

@@ -1,0 +1,49 @@
+// Puts what the sweep found into an ADD's "no".
+import { ErrorCode, Failure } from "../core/errors.ts";
+import type { Refusal } from "../core/plan.ts";
+import { isInRanges } from "../core/ranges.ts";
+import type { RangeSet } from "../core/ranges.ts";
+import { describeTally } from "../core/verdict.ts";
+import type { Outcome } from "./settle.ts";
+import { describeLease } from "./sweep.ts";
+import type { SweepReport } from "./sweep.ts";
+
+const MOST_EXAMPLES = 5;
+const ADVICE = "see `host-local-gc list`";
+
+function describeKept(outcome: Outcome): string {
+  const { verdict, obstacle } = outcome;
+  return `${describeLease(outcome)} is ${verdict.state}: ${verdict.reason}${obstacle === undefined ? "" : `, but ${obstacle}`}`;
+}
+
+function keptIn(set: RangeSet, { outcomes }: SweepReport): Outcome[] {
+  return outcomes.filter(({ action, lease }) => action !== "freed" && isInRanges([set], lease.address));
+}
+
+/** " (249 alive, 4 unknown); see `host-local-gc list`" */
+export function describeShortage(set: RangeSet, report: SweepReport | undefined): string {
+  if (!report) return ` (reclaim is "off"); ${ADVICE}`;
+  const kept = keptIn(set, report);
+  const leased = new Set(kept.map(({ lease }) => lease.address));
+  const unleased = new Set(
+    report.inUse.map(({ address }) => address).filter((address) => !leased.has(address) && isInRanges([set], address)),
+  );
+  const counts = [
+    describeTally(kept.map(({ verdict }) => verdict.state)),
+    unleased.size > 0 ? `${unleased.size} in use with no lease` : "",
+  ];
+  return ` (${counts.filter(Boolean).join(", ") || "each is a gateway, excluded, or the node's own"}); ${ADVICE}`;
+}
+
+export function explainRefusal({ code, message, set, address }: Refusal, report: SweepReport | undefined): Failure {
+  const kept = report ? keptIn(set, report) : [];
+  if (code === ErrorCode.rangeFull) {
+    const doubtful = kept.filter(({ verdict }) => verdict.state !== "alive").slice(0, MOST_EXAMPLES);
+    const details = doubtful.map(describeKept).join("; ") || "remove pods, or give the node a larger range";
+    return new Failure(code, message + describeShortage(set, report), details);
+  }
+  const holder = kept.find(({ lease }) => lease.address === address);
+  const carrier = report?.inUse.find((used) => used.address === address);
+  const details = holder ? describeKept(holder) : carrier && `netns net:[${carrier.inode}] carries it with no lease`;
+  return new Failure(code, message, details);
+}

@@ -1,0 +1,106 @@
+// DEL. flannel gives it one attempt, so it works even when the store's lock cannot be made.
+import fs from "node:fs";
+import type { Location } from "../core/config.ts";
+import { ErrorCode, messageOf, toFailure } from "../core/errors.ts";
+import { netnsOf } from "../core/lease.ts";
+import type { Lease, Owner } from "../core/lease.ts";
+import { bestEffort, listFolder, unlessAbsent } from "../host/files.ts";
+import { removeLease } from "../store/changes.ts";
+import { leaseEvent } from "../store/events.ts";
+import { takeHostLocalLock } from "../store/host-local-lock.ts";
+import { Journal } from "../store/journal.ts";
+import { leasePath } from "../store/lease-files.ts";
+import { isUnchanged, readLeasesOf, readStore } from "../store/store.ts";
+import type { Store } from "../store/store.ts";
+import { withStore } from "../store/transaction.ts";
+import type { LockedStore } from "../store/transaction.ts";
+import { addressOfCidr } from "./namespaces.ts";
+import type { Session } from "./session.ts";
+
+/** As in host-local, a lease with no interface name counts only when none has the right one. */
+function leasesOf(store: Store, { containerId, ifname }: Owner): Lease[] {
+  const leases = readLeasesOf(store, containerId);
+  const exact = leases.filter((lease) => lease.ifname === ifname);
+  return exact.length > 0 ? exact : leases.filter((lease) => lease.ifname === "");
+}
+
+/** Reads every lease file and no record, as host-local does. */
+export function leasesOnDisk({ paths }: Session<Location>, owner: Owner): Lease[] {
+  return leasesOf(readStore(paths, new Journal(paths.records, "")), owner);
+}
+
+function remove(store: LockedStore, lease: Lease): void {
+  removeLease(store, lease.address);
+  store.events.push(leaseEvent("release", lease.address, lease, lease.record?.pod));
+}
+
+/** The lease's netns is there, and the DEL names a different one. */
+function namesAnotherNetns({ host }: Session<Location>, { record }: Lease, netnsPath: string): boolean {
+  const netns = netnsOf(record?.sandbox);
+  if (!netns || netnsPath === "" || netnsPath === netns.path || host.isPresent(netns).seen !== "yes") return false;
+  return netnsOf(host.identifyForAdd(netnsPath, true))?.inode !== netns.inode;
+}
+
+/** An ID can come back. The late DEL of its old sandbox must not free the address of its new one. */
+async function isMeantForEarlierSandbox(
+  { host }: Session<Location>,
+  { address, record }: Lease,
+  netnsPath: string,
+): Promise<boolean> {
+  if (record?.replaces === netnsPath) return true;
+  const links = await host.linksIn(record?.sandbox?.path ?? "").catch(() => undefined);
+  return links?.some(({ cidrs }) => cidrs.map(addressOfCidr).includes(address)) ?? true;
+}
+
+async function releaseUnderLock(session: Session<Location>, owner: Owner, netnsPath: string): Promise<void> {
+  const { paths, patience, log } = session;
+  const disputed = await withStore(paths, patience, (store) =>
+    leasesOf(store, owner).filter((lease) => {
+      if (namesAnotherNetns(session, lease, netnsPath)) return true;
+      remove(store, lease);
+      return false;
+    }),
+  );
+  for (const lease of disputed) {
+    if (await isMeantForEarlierSandbox(session, lease, netnsPath)) {
+      log(
+        `kept ${lease.address}: this DEL names ${netnsPath}, but the address belongs to ${lease.record?.sandbox?.path ?? ""}`,
+      );
+    } else {
+      await withStore(paths, patience, (store) => (isUnchanged(store, lease) ? remove(store, lease) : undefined));
+    }
+  }
+}
+
+/** host-local's lock needs no disk space, and keeps a sweep from giving the address away under us. */
+async function releaseWithoutLock(session: Session<Location>, owner: Owner, mayTouchRecords: boolean): Promise<void> {
+  const { paths, patience } = session;
+  const unlock = await takeHostLocalLock(paths, patience.left).catch((error: unknown) => {
+    // Where that lock cannot be had at all, no sweep can free anything either.
+    if (toFailure(error).code === ErrorCode.tryAgain) throw error;
+  });
+  try {
+    for (const { address } of leasesOnDisk(session, owner)) {
+      // The links are listed first: once the file is gone, the address may get a new lease and a new link.
+      const links = (mayTouchRecords && bestEffort(() => listFolder(paths.links))) || [];
+      unlessAbsent(() => fs.unlinkSync(leasePath(paths, address)));
+      for (const link of links.filter((name) => name.startsWith(`${address}@`)))
+        bestEffort(() => fs.unlinkSync(`${paths.links}/${link}`));
+    }
+  } finally {
+    unlock?.();
+  }
+}
+
+export async function release(session: Session<Location>, owner: Owner, netnsPath: string): Promise<void> {
+  const { paths, log } = session;
+  if (![paths.leases, paths.home].some((folder) => unlessAbsent(() => fs.statSync(folder)))) return;
+  try {
+    await releaseUnderLock(session, owner, netnsPath);
+  } catch (error) {
+    const { code } = toFailure(error);
+    if (code === ErrorCode.tryAgain) throw error;
+    await releaseWithoutLock(session, owner, code !== ErrorCode.newerStore);
+    log(`released without updating the records: ${messageOf(error)}`);
+  }
+}

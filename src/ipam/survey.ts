@@ -1,0 +1,61 @@
+// Finishes the look at the node, once it is known which namespaces the leases explain.
+import { netnsOf } from "../core/lease.ts";
+import { vethsOf } from "../core/signs.ts";
+import type { Link, Survey } from "../core/view.ts";
+import type { Adoption, Subject } from "./adopt.ts";
+import { awaitLinksGone } from "./link-wait.ts";
+
+function unexplainedInodes({ namespaces }: Adoption, subjects: readonly Subject[]): number[] {
+  const explained = new Set<number | undefined>();
+  const disputed = new Set<number | undefined>();
+  for (const { lease, record, isPresent } of subjects) {
+    (isPresent.seen === "yes" && lease.file ? explained : disputed).add(netnsOf(record.sandbox)?.inode);
+  }
+  return namespaces.inodes().filter((inode) => !explained.has(inode) || disputed.has(inode));
+}
+
+async function findStrays({ host, namespaces, cache }: Adoption): Promise<Link[]> {
+  const named = new Set(cache.entries.flatMap(({ hostInterfaces }) => hostInterfaces));
+  const strays = (): Link[] =>
+    namespaces.links.filter(({ name, master, peerIndex, leadsTo }) => {
+      return master !== undefined && peerIndex !== undefined && leadsTo === undefined && !named.has(name);
+    });
+  if (strays().length === 0) return [];
+  const reached = new Set([host.hostNetns(), ...namespaces.links.map(({ leadsTo }) => leadsTo)]);
+  await namespaces.enter(namespaces.inodes().filter((inode) => !reached.has(inode)));
+  // A netns can have a second veth.
+  if (strays().length > 0) await namespaces.enter(namespaces.inodes().filter((inode) => inode !== host.hostNetns()));
+  return strays();
+}
+
+export async function finishSurvey(adoption: Adoption, subjects: readonly Subject[]): Promise<Survey> {
+  const { host, namespaces, node } = adoption;
+  await namespaces.readAddresses(unexplainedInodes(adoption, subjects));
+
+  const carried = namespaces.carriers();
+  const traceless = subjects.filter(
+    ({ lease, record, isPresent }) =>
+      isPresent.seen === "no" &&
+      record.node.boot === node.boot &&
+      record.sandbox?.kind !== "vm" &&
+      !carried.has(lease.address),
+  );
+  const strays = traceless.some(({ cache }) => !cache?.hostInterfaces.length) ? await findStrays(adoption) : [];
+  const veths = traceless.flatMap(({ lease, cache }) => vethsOf(namespaces.links, lease.address, cache));
+  const mayBeDying = new Set(
+    [...strays, ...veths].filter(({ leadsTo }) => leadsTo === undefined).map(({ name }) => name),
+  );
+  const stayed = await awaitLinksGone(host, [...mayBeDying]);
+  const exists = ({ name }: Link): boolean => !mayBeDying.has(name) || stayed.has(name);
+
+  return {
+    scans: [namespaces.scan, host.scanProcesses()],
+    pins: namespaces.pins,
+    pinProblem: namespaces.pinProblem,
+    hostNetns: host.hostNetns(),
+    carriers: namespaces.carriers(),
+    links: namespaces.links.filter(exists),
+    strays: strays.filter(exists),
+    wireProblem: namespaces.problem,
+  };
+}
