@@ -1,0 +1,50 @@
+// All of src/ and its libraries as one CommonJS file.
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import path from "node:path";
+import * as esbuild from "esbuild";
+import * as z from "zod/mini";
+
+export const PROJECT = path.resolve(import.meta.dirname, "..");
+
+const manifestSchema = z.object({ version: z.string() });
+
+export function projectVersion(): string {
+  return manifestSchema.parse(JSON.parse(fs.readFileSync(path.join(PROJECT, "package.json"), "utf8"))).version;
+}
+
+function currentCommit(): string {
+  try {
+    return execFileSync("git", ["rev-parse", "--short=12", "HEAD"], {
+      cwd: PROJECT,
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trim();
+  } catch {
+    return "unknown";
+  }
+}
+
+export async function bundle(outfile: string): Promise<esbuild.Metafile> {
+  const { metafile } = await esbuild.build({
+    absWorkingDir: PROJECT,
+    entryPoints: ["src/main.ts"],
+    outfile,
+    bundle: true,
+    minify: true,
+    metafile: true,
+    platform: "node",
+    target: "node20",
+    format: "cjs",
+    // The ES builds are the ones that can be bundled and trimmed.
+    mainFields: ["module", "main"],
+    legalComments: "none",
+    // A start-up snapshot has `require` for Node's own modules, and no `import()`.
+    supported: { "dynamic-import": false },
+    // proper-lockfile loads both. signal-exit opens handles that a snapshot cannot hold, and graceful-fs
+    // patches `fs`. We pass our own `fs`, and a lock whose owner has died is taken over at once.
+    alias: { "signal-exit": "./build/no-signal-exit.cjs", "graceful-fs": "node:fs" },
+    define: { BUILD_VERSION: JSON.stringify(projectVersion()), BUILD_COMMIT: JSON.stringify(currentCommit()) },
+  });
+  return metafile;
+}

@@ -1,0 +1,41 @@
+// The operator's command. The plugin never loads this file, nor anything that only it imports.
+import { Command, CommanderError } from "commander";
+import { messageOf } from "../core/errors.ts";
+import { CNI_VERSIONS, COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
+import { logLine, writeStderr, writeStdout } from "../host/output.ts";
+import { addListCommand } from "./list.ts";
+import { addExamples, ExitCode } from "./options.ts";
+import { addSweepCommand } from "./sweep.ts";
+
+function buildProgram(): Command {
+  const program = new Command(PROGRAM)
+    .description("A CNI IPAM plugin like host-local, which takes back the addresses of sandboxes that no longer exist.")
+    .version(`${PROGRAM} ${VERSION} (commit ${COMMIT})`)
+    .configureOutput({ writeOut: writeStdout, writeErr: writeStderr })
+    .showHelpAfterError(`See ${PROGRAM} --help.`)
+    .exitOverride();
+  addListCommand(program);
+  addSweepCommand(program);
+  return addExamples(program, [
+    ["list", "see who has each address"],
+    ["help sweep", "a command's flags and examples"],
+  ]);
+}
+
+/** Leaves the outcome in `process.exitCode`. */
+export async function runCommand(args: readonly string[]): Promise<void> {
+  const program = buildProgram();
+  if (args.length === 0) {
+    // What every CNI plugin does when it is run by hand.
+    writeStderr(`CNI ${PROGRAM} plugin ${VERSION}\nCNI protocol versions supported: ${CNI_VERSIONS.join(", ")}\n\n`);
+    writeStderr(program.helpInformation());
+    return;
+  }
+  try {
+    await program.parseAsync(args, { from: "user" });
+  } catch (error) {
+    const isUsage = error instanceof CommanderError;
+    if (!isUsage) logLine(messageOf(error));
+    process.exitCode = isUsage ? error.exitCode && ExitCode.usage : ExitCode.failure;
+  }
+}

@@ -1,0 +1,111 @@
+import type { Command } from "commander";
+import { plural } from "../core/text.ts";
+import { describeTally, isReclaimable } from "../core/verdict.ts";
+import { listFolder } from "../host/files.ts";
+import { logLine } from "../host/output.ts";
+import { inspect } from "../ipam/assess.ts";
+import type { Session } from "../ipam/session.ts";
+import type { Outcome } from "../ipam/settle.ts";
+import { policyObstacle, sweep } from "../ipam/sweep.ts";
+import { isHeld, sortedByAddress } from "../ipam/usage.ts";
+import { LEASE_HEADING, leaseRow, viewOf } from "./lease-view.ts";
+import type { LeaseView } from "./lease-view.ts";
+import {
+  addExamples,
+  addNetworkOptions,
+  jsonOption,
+  mapNetworks,
+  markFailed,
+  warnOfPartialView,
+  warnUnlessRoot,
+} from "./options.ts";
+import type { NetworkOptions } from "./options.ts";
+import { paint, print, printJson, printTable } from "./terminal.ts";
+
+const PROGRESS_EVERY_MS = 2000;
+
+/** These fields are a public interface. */
+interface Swept {
+  readonly name: string;
+  readonly dryRun: boolean;
+  readonly freed: readonly LeaseView[];
+  readonly kept: readonly LeaseView[];
+}
+
+async function rehearse(session: Session): Promise<Outcome[]> {
+  const { judgements, problem } = await inspect(session);
+  warnOfPartialView(session, problem);
+  const mode = session.network.reclaim === "off" ? "off" : "on";
+  return judgements.filter(isHeld).map((judgement) => {
+    const obstacle = policyObstacle(judgement, { mode, occasion: "request" });
+    return {
+      ...judgement,
+      obstacle,
+      action: isReclaimable(judgement.verdict) && obstacle === undefined ? "freed" : "kept",
+    };
+  });
+}
+
+async function sweepForReal(session: Session, onProgress: (step: string) => void): Promise<readonly Outcome[]> {
+  const options = { caller: { kind: "operator" }, occasion: "request", mode: "on", onProgress } as const;
+  // The report says all that the log would.
+  const { outcomes, problem } = await sweep({ ...session, log: () => undefined }, options);
+  warnOfPartialView(session, problem);
+  if (outcomes.some((outcome) => outcome.obstacle !== policyObstacle(outcome, options))) markFailed();
+  return outcomes;
+}
+
+async function sweepNetwork(session: Session, wantsDryRun: boolean): Promise<Swept> {
+  const { host, network, paths } = session;
+  const dryRun = wantsDryRun || network.reclaim === "dry-run";
+  if (network.reclaim !== "on")
+    logLine(`nothing is freed in ${network.name}: its config has "reclaim": "${network.reclaim}"`);
+  const isUnused = listFolder(paths.leases).length + listFolder(paths.home).length === 0;
+  let step = "judging its leases";
+  const progress = setInterval(() => logLine(`${network.name}: ${step}...`), PROGRESS_EVERY_MS);
+  const work =
+    dryRun || isUnused || network.reclaim === "off"
+      ? rehearse(session)
+      : sweepForReal(session, (next) => (step = next));
+  const outcomes = sortedByAddress(await work.finally(() => clearInterval(progress)));
+  const view = (outcome: Outcome): LeaseView => {
+    const { obstacle, action, verdict } = outcome;
+    const notes = [verdict.reason, obstacle ?? [], action === "restored" ? "its deleted file was put back" : []];
+    return { ...viewOf(host, outcome), reason: notes.flat().join("; ") };
+  };
+  const having = (isFreed: boolean): LeaseView[] =>
+    outcomes.filter(({ action }) => (action === "freed") === isFreed).map(view);
+  return { name: network.name, dryRun, freed: having(true), kept: having(false) };
+}
+
+function printSwept({ name, dryRun, freed, kept }: Swept, index: number): void {
+  const [free, keep] = dryRun ? ["would free", "would keep"] : ["freed", "kept"];
+  const tally = describeTally(kept.map(({ state }) => state));
+  if (index > 0) print();
+  print(
+    `${paint(name, "bold")}: ${free} ${plural(freed.length, "lease")}, ${keep} ${kept.length}${tally && ` (${tally})`}`,
+  );
+  const rows = [...freed.map((view) => [free, ...leaseRow(view)]), ...kept.map((view) => [keep, ...leaseRow(view)])];
+  if (rows.length === 0) return;
+  print();
+  printTable(["ACTION", ...LEASE_HEADING], rows);
+}
+
+export function addSweepCommand(program: Command): void {
+  const command = program
+    .command("sweep")
+    .description("free the leases of dead sandboxes, fencing ghosts first")
+    .option("--dry-run", "show what would be freed, and change nothing");
+  addNetworkOptions(command).addOption(jsonOption());
+  addExamples(command, [
+    ["sweep --dry-run", "see what would go"],
+    ["sweep --network cbr0", "sweep one network"],
+  ]);
+  command.action(async (options: NetworkOptions & { dryRun?: boolean }) => {
+    warnUnlessRoot();
+    const networks = await mapNetworks(options, (session) => sweepNetwork(session, options.dryRun ?? false));
+    if (options.json) return printJson({ networks });
+    networks.forEach(printSwept);
+    if (networks.length === 0 && !process.exitCode) print("No networks found.");
+  });
+}

@@ -1,0 +1,16 @@
+import { readConfig } from "../core/config.ts";
+import type { Config } from "../core/config.ts";
+import { ErrorCode, Failure } from "../core/errors.ts";
+import { openSession } from "../ipam/session.ts";
+import type { Session } from "../ipam/session.ts";
+import type { Call } from "./call.ts";
+
+export function openNetwork({ document, host, log }: Call): Session<Config> {
+  const config = readConfig(document);
+  config.warnings.forEach((warning) => log(warning));
+  return openSession(host, config, log);
+}
+
+export function assertHasRanges({ rangeSets }: Config): void {
+  if (rangeSets.length === 0) throw new Failure(ErrorCode.invalidConfig, "no IP ranges specified");
+}

@@ -1,0 +1,24 @@
+// With CNI_COMMAND set this is the plugin, under any file name. Without, it is the operator's command.
+import { startupSnapshot } from "node:v8";
+import { readStdin } from "./cni/call.ts";
+import { errorAnswer, runPlugin } from "./cni/plugin.ts";
+import type { Answer } from "./cni/plugin.ts";
+import { openHost } from "./host/host.ts";
+import { logLine, writeStdout } from "./host/output.ts";
+
+function answer({ stdout, exitCode }: Answer): never {
+  writeStdout(stdout);
+  process.exit(exitCode);
+}
+
+async function main(): Promise<void> {
+  if (process.env.CNI_COMMAND) {
+    process.setUncaughtExceptionCaptureCallback((error) => answer(errorAnswer(error)));
+    answer(await runPlugin({ env: process.env, readStdin, host: openHost(), log: logLine }));
+  }
+  const { runCommand } = await import("./cli/program.ts");
+  await runCommand(process.argv.slice(2));
+}
+
+if (startupSnapshot.isBuildingSnapshot()) startupSnapshot.setDeserializeMainFunction(() => void main());
+else void main();
