@@ -1,0 +1,24 @@
+import { Containerd, writeFlannelConfig } from "../testbed/containerd.js";
+import { CONTAINERD, IS_SOAK, needs } from "../testbed/needs.js";
+import { TestNetwork } from "../testbed/network.js";
+import { bootNode } from "../testbed/node.js";
+
+export const OURS = { type: "host-local-gc" };
+export const CONTAINERD_PARTS = IS_SOAK ? ["containerd", "containerd-1.7", "containerd-2"] : ["containerd"];
+
+export const needsContainerd = (part) => needs(...CONTAINERD, part);
+
+/** A node that runs containerd on flannel. `network` is for reading its leases. */
+export async function flannelNode(t, part, config) {
+  const node = await bootNode(t, { containers: true });
+  writeFlannelConfig(node, config);
+  const containerd = await new Containerd(node, { part }).start();
+  return { node, containerd, network: new TestNetwork(node, { name: "cbr0" }) };
+}
+
+/** In parallel, as the kubelet starts them. */
+export const runPods = (containerd, names) => Promise.all(names.map((name) => containerd.runPod(name)));
+
+export async function answersPing(node, address) {
+  return (await node.run("busybox", ["ping", "-c", "1", "-W", "3", address])).status === 0;
+}

@@ -1,0 +1,82 @@
+// The reported bug, on real containerd, flannel, bridge and portmap.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { addressOwners } from "../testbed/network.js";
+import { until } from "../testbed/node.js";
+import { answersPing, CONTAINERD_PARTS, flannelNode, needsContainerd, OURS, runPods } from "./flannel-node.js";
+
+const FIVE = ["a", "b", "c", "d", "e"];
+
+async function assertSoleOwners(node, pods) {
+  const expected = Object.fromEntries(pods.map(({ address, netns }) => [address, [netns.split("/").at(-1)]]));
+  assert.deepEqual(await addressOwners(node), expected);
+  for (const { address } of pods) assert.ok(await answersPing(node, address), `${address} answers at once`);
+}
+
+test("under host-local, five pods hold 5, 10, 15, then 20 addresses", needsContainerd("containerd"), async (t) => {
+  const { containerd, network } = await flannelNode(t, "containerd");
+  for (const expected of [5, 10, 15, 20]) {
+    await runPods(containerd, FIVE);
+    assert.equal(Object.keys(network.leases()).length, expected);
+    await containerd.stopLikeMicrok8s();
+    await containerd.start();
+  }
+});
+
+for (const part of CONTAINERD_PARTS) {
+  const options = needsContainerd(part);
+
+  // A /29 has room for exactly five, so every address is reused in every round.
+  for (const subnet of ["10.1.42.1/24", "10.1.42.1/29"]) {
+    test(`${part}: five pods in ${subnet} hold 5 addresses after every stop and start`, options, async (t) => {
+      const { node, containerd, network } = await flannelNode(t, part, { ipam: OURS, subnet });
+      for (let round = 0; round < 4; round++) {
+        const pods = await runPods(containerd, FIVE);
+        assert.deepEqual(Object.keys(network.leases()).sort(), pods.map(({ address }) => address).sort());
+        await assertSoleOwners(node, pods);
+        await containerd.stopLikeMicrok8s();
+        await containerd.start();
+        await containerd.removeKnownPods();
+      }
+    });
+  }
+
+  test(`${part}: a ghost's hostPort does not reach the address's next owner`, options, async (t) => {
+    const { node, containerd } = await flannelNode(t, part, { ipam: OURS, subnet: "10.1.42.1/30" });
+    const serve = (pod) =>
+      node.start("nsenter", [`--net=${pod.netns}`, "busybox", "httpd", "-f", "-p", "80", "-h", "/var/tmp"]);
+    const fetches = async (place) =>
+      (await node.run("timeout", ["2", "busybox", "wget", "-qO-", `http://${place}/page`])).stdout === "hello";
+    node.write("/var/tmp/page", "hello");
+
+    const ghost = await containerd.runPod("ghost", { hostPort: 8080 });
+    const server = await serve(ghost);
+    await until("the hostPort to work", () => fetches("10.1.42.1:8080"));
+    await server.kill();
+    await containerd.stopLikeMicrok8s();
+    await containerd.start();
+    await containerd.removeKnownPods();
+
+    const next = await containerd.runPod("next");
+    assert.equal(next.address, ghost.address);
+    await serve(next);
+    await until("the next owner to serve", () => fetches(next.address));
+    assert.equal(await fetches("10.1.42.1:8080"), false);
+    assert.doesNotMatch(await node.sh("iptables-save -t nat"), /8080/);
+  });
+
+  for (const folder of ["/var/lib/cni/networks/cbr0", "/var/lib/cni/networks"]) {
+    test(`${part}: the ghosts are fenced when ${folder} was deleted after the stop`, options, async (t) => {
+      const { node, containerd, network } = await flannelNode(t, part, { ipam: OURS, subnet: "10.1.42.1/29" });
+      await runPods(containerd, FIVE);
+      await containerd.stopLikeMicrok8s();
+      await node.sh('rm -rf "$1"', folder);
+      await containerd.start();
+      await containerd.removeKnownPods();
+
+      const pods = await runPods(containerd, ["v", "w", "x", "y", "z"]);
+      await assertSoleOwners(node, pods);
+      assert.equal(Object.keys(network.leases()).length, 5);
+    });
+  }
+}

@@ -1,0 +1,35 @@
+#!/bin/sh
+# PID 1 of a test node, inside new namespaces. It hides the machine's state, then runs the agent and reaps orphans.
+set -eu
+disk=$1 project=$2 node=$3
+
+mount --bind "$disk/boot_id" /proc/sys/kernel/random/boot_id
+mount -t sysfs sysfs /sys 2>/dev/null || true
+if [ -e "$disk/with-containers" ]; then mount -t cgroup2 cgroup2 /sys/fs/cgroup; fi
+
+# The project or the disk may lie below a folder that is about to be covered, so both are reached by descriptor.
+exec 7<"$project" 8<"$disk"
+cd "$disk"
+# Without root this can fail. The tests that write to /etc ask for root.
+mount -t overlay overlay -o lowerdir=/etc,upperdir=etc,workdir=etc-work /etc 2>/dev/null || [ ! -e as-root ]
+# The machine's own cluster, if it has one, must not show through.
+for folder in cni rancher kubernetes containerd; do
+  if [ -d "/etc/$folder" ] && [ ! -d "etc/$folder" ]; then mount -t tmpfs tmpfs "/etc/$folder"; fi
+done
+mount -t tmpfs tmpfs /run
+mount -c --bind /proc/self/fd/8/opt /opt
+mount -c --bind /proc/self/fd/8/var /var
+if [ ! -e "$project/package.json" ]; then
+  mkdir -p "$project"
+  mount -c --rbind /proc/self/fd/7 "$project"
+fi
+exec 7<&- 8<&-
+cd /
+
+# As on a real node, so that `ip netns` makes no mount of its own.
+mkdir /run/netns
+mount --make-shared /run
+ip link set lo up
+
+"$node" "$project/test/testbed/agent.js" &
+wait $!
