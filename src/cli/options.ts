@@ -23,6 +23,11 @@ export function markFailed(): void {
   process.exitCode = ExitCode.failure;
 }
 
+/** For the commands that run until they are stopped. Any step of a sweep is safe to interrupt. */
+export function exitOnSignals(): void {
+  for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => process.exit(ExitCode.success));
+}
+
 function parseRoot(text: string): string {
   if (!bestEffort(() => fs.statSync(text))?.isDirectory()) throw new InvalidArgumentError("It is not a directory.");
   return path.resolve(text);

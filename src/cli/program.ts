@@ -3,8 +3,11 @@ import { Command, CommanderError } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { CNI_VERSIONS, COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
 import { logLine, writeStderr, writeStdout } from "../host/output.ts";
+import { addHistoryCommand } from "./history.ts";
 import { addListCommand } from "./list.ts";
+import { addMetricsCommand } from "./metrics.ts";
 import { addExamples, ExitCode } from "./options.ts";
+import { addReleaseCommand } from "./release.ts";
 import { addSweepCommand } from "./sweep.ts";
 
 function buildProgram(): Command {
@@ -16,6 +19,9 @@ function buildProgram(): Command {
     .exitOverride();
   addListCommand(program);
   addSweepCommand(program);
+  addReleaseCommand(program);
+  addHistoryCommand(program);
+  addMetricsCommand(program);
   return addExamples(program, [
     ["list", "see who has each address"],
     ["help sweep", "a command's flags and examples"],

@@ -1,6 +1,9 @@
+import { InvalidArgumentError } from "commander";
 import type { Command } from "commander";
+import { messageOf } from "../core/errors.ts";
 import { plural } from "../core/text.ts";
 import { describeTally, isReclaimable } from "../core/verdict.ts";
+import { sleep } from "../host/clock.ts";
 import { listFolder } from "../host/files.ts";
 import { logLine } from "../host/output.ts";
 import { inspect } from "../ipam/assess.ts";
@@ -13,6 +16,7 @@ import type { LeaseView } from "./lease-view.ts";
 import {
   addExamples,
   addNetworkOptions,
+  exitOnSignals,
   jsonOption,
   mapNetworks,
   markFailed,
@@ -23,6 +27,7 @@ import type { NetworkOptions } from "./options.ts";
 import { paint, print, printJson, printTable } from "./terminal.ts";
 
 const PROGRESS_EVERY_MS = 2000;
+const LONGEST_INTERVAL_SECONDS = 7 * 86_400;
 
 /** These fields are a public interface. */
 interface Swept {
@@ -78,34 +83,64 @@ async function sweepNetwork(session: Session, wantsDryRun: boolean): Promise<Swe
   return { name: network.name, dryRun, freed: having(true), kept: having(false) };
 }
 
-function printSwept({ name, dryRun, freed, kept }: Swept, index: number): void {
+function printSwept({ name, dryRun, freed, kept }: Swept, index: number, isShown: (lease: LeaseView) => boolean): void {
   const [free, keep] = dryRun ? ["would free", "would keep"] : ["freed", "kept"];
   const tally = describeTally(kept.map(({ state }) => state));
   if (index > 0) print();
   print(
     `${paint(name, "bold")}: ${free} ${plural(freed.length, "lease")}, ${keep} ${kept.length}${tally && ` (${tally})`}`,
   );
-  const rows = [...freed.map((view) => [free, ...leaseRow(view)]), ...kept.map((view) => [keep, ...leaseRow(view)])];
+  const rows = [
+    ...freed.map((view) => [free, ...leaseRow(view)]),
+    ...kept.filter(isShown).map((view) => [keep, ...leaseRow(view)]),
+  ];
   if (rows.length === 0) return;
   print();
   printTable(["ACTION", ...LEASE_HEADING], rows);
+}
+
+interface SweepOptions extends NetworkOptions {
+  readonly dryRun?: boolean;
+  readonly every?: number;
+}
+
+async function sweepOnce(options: SweepOptions): Promise<void> {
+  const networks = await mapNetworks(options, (session) => sweepNetwork(session, options.dryRun ?? false));
+  if (options.json) return printJson({ networks });
+  // A log that is written for ever leaves out the living.
+  networks.forEach((network, index) =>
+    printSwept(network, index, ({ state }) => options.every === undefined || state !== "alive"),
+  );
+  if (networks.length === 0 && !process.exitCode) print("No networks found.");
+}
+
+async function sweepForEver(options: SweepOptions, seconds: number): Promise<never> {
+  exitOnSignals();
+  for (;;) {
+    await sweepOnce(options).catch((error: unknown) => logLine(messageOf(error)));
+    await sleep(seconds);
+  }
+}
+
+function parseInterval(text: string): number {
+  const seconds = Number(text);
+  if (seconds >= 1 && seconds <= LONGEST_INTERVAL_SECONDS) return seconds;
+  throw new InvalidArgumentError(`It must be a number of seconds from 1 to ${LONGEST_INTERVAL_SECONDS}.`);
 }
 
 export function addSweepCommand(program: Command): void {
   const command = program
     .command("sweep")
     .description("free the leases of dead sandboxes, fencing ghosts first")
-    .option("--dry-run", "show what would be freed, and change nothing");
+    .option("--dry-run", "show what would be freed, and change nothing")
+    .option("--every <seconds>", "sweep again at this interval until stopped", parseInterval);
   addNetworkOptions(command).addOption(jsonOption());
   addExamples(command, [
     ["sweep --dry-run", "see what would go"],
     ["sweep --network cbr0", "sweep one network"],
   ]);
-  command.action(async (options: NetworkOptions & { dryRun?: boolean }) => {
+  command.action((options: SweepOptions) => {
     warnUnlessRoot();
-    const networks = await mapNetworks(options, (session) => sweepNetwork(session, options.dryRun ?? false));
-    if (options.json) return printJson({ networks });
-    networks.forEach(printSwept);
-    if (networks.length === 0 && !process.exitCode) print("No networks found.");
+    return options.every === undefined ? sweepOnce(options) : sweepForEver(options, options.every);
   });
 }

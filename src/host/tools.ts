@@ -3,6 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { Limit } from "../core/limits.ts";
+import { monotonicSeconds } from "./clock.ts";
 import { bestEffort } from "./files.ts";
 
 export const REQUIRED_TOOLS = ["flock", "nsenter", "ip", "umount"] as const;
@@ -95,16 +96,18 @@ export async function runProgram(program: string, args: readonly string[], optio
   });
 }
 
-/** A tool that hung once is not tried again in this call: a sweep would wait for it once for each netns. */
-const hungTools = new Map<string, Failure>();
+/** A tool that hung is not tried again for a while: a sweep would wait for it once for each netns. */
+const hungTools = new Map<string, { failure: Failure; until: number }>();
+const HUNG_TOOL_REST_SECONDS = 60;
 
 export async function runTool(name: string, args: readonly string[], options?: RunOptions): Promise<string> {
   const earlier = hungTools.get(name);
-  if (earlier) throw earlier;
+  if (earlier && monotonicSeconds() < earlier.until) throw earlier.failure;
   try {
     return await runProgram(requireTool(name), args, options);
   } catch (error) {
-    if (error instanceof TimeLimitFailure) hungTools.set(name, error);
+    if (error instanceof TimeLimitFailure)
+      hungTools.set(name, { failure: error, until: monotonicSeconds() + HUNG_TOOL_REST_SECONDS });
     throw error;
   }
 }

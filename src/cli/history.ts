@@ -1,0 +1,95 @@
+import type { Command } from "commander";
+import { readEventLog } from "../store/events.ts";
+import type { Event } from "../store/events.ts";
+import { addExamples, addNetworkOptions, jsonOption, mapNetworks, warnUnlessRoot } from "./options.ts";
+import type { NetworkOptions } from "./options.ts";
+import { canonicalAddress, isPrefixOfId } from "./selector.ts";
+import { paint, print, printJson, printTable, shortId } from "./terminal.ts";
+import type { Cell, Colour } from "./terminal.ts";
+
+const EVENT_COLOURS: Record<Event["event"], Colour> = {
+  allocate: "green",
+  release: "dim",
+  reclaim: "magenta",
+  restore: "cyan",
+  failure: "red",
+};
+
+/** These fields are a public interface. */
+interface EventView {
+  readonly time: string | null;
+  readonly event: Event["event"];
+  readonly address: string | null;
+  readonly containerId: string;
+  readonly ifname: string;
+  readonly pod: string | null;
+  readonly reason: string | null;
+}
+
+function concerns(subject: string | undefined): (event: Event) => boolean {
+  if (subject === undefined) return () => true;
+  const wanted = canonicalAddress(subject);
+  return ({ address, pod, containerId = "" }) =>
+    wanted === undefined
+      ? pod === subject ||
+        pod?.endsWith(`/${subject}`) === true ||
+        containerId === subject ||
+        isPrefixOfId(subject, containerId)
+      : address === wanted;
+}
+
+function viewOf({ time, event, address, containerId = "", ifname = "", pod, reason }: Event): EventView {
+  return {
+    time: new Date(time).toJSON(),
+    event,
+    address: address ?? null,
+    containerId,
+    ifname,
+    pod: pod ?? null,
+    reason: reason ?? null,
+  };
+}
+
+function eventRow({ time, event, address, pod, containerId, reason }: EventView): Cell[] {
+  return [
+    time?.replace(/\.\d+Z$/, "Z") ?? "-",
+    [event, EVENT_COLOURS[event]],
+    address ?? "-",
+    pod ?? "-",
+    shortId(containerId),
+    reason ?? "",
+  ];
+}
+
+async function history(subject: string | undefined, options: NetworkOptions): Promise<void> {
+  warnUnlessRoot();
+  const networks = await mapNetworks(options, ({ network, paths }) => ({
+    name: network.name,
+    events: readEventLog(paths).events.filter(concerns(subject)).map(viewOf),
+  }));
+  if (options.json) return printJson({ networks });
+  const eventful = networks.filter(({ events }) => events.length > 0);
+  eventful.forEach(({ name, events }, index) => {
+    print(`${index > 0 ? "\n" : ""}${paint(name, "bold")}`);
+    printTable(["TIME", "EVENT", "ADDRESS", "POD", "CONTAINER", "REASON"], events.map(eventRow));
+  });
+  if (eventful.length > 0 || process.exitCode) return;
+  print(
+    paint(
+      `No events${subject === undefined ? "" : ` for ${subject}`}. The log holds only recent events, and none of host-local's.`,
+    ),
+  );
+}
+
+export function addHistoryCommand(program: Command): void {
+  const command = program
+    .command("history")
+    .description("show who had an address and when, and why it was taken back")
+    .argument("[address|pod]", "an address, a pod's name or namespace/name, or a container's ID");
+  addNetworkOptions(command).addOption(jsonOption());
+  addExamples(command, [
+    ["history 10.1.42.7", "every owner of one address"],
+    ["history default/web-0", "every address of one pod"],
+  ]);
+  command.action(history);
+}

@@ -1,0 +1,57 @@
+import fs from "node:fs";
+import { Option } from "commander";
+import type { Command } from "commander";
+import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
+import { bestEffort } from "../host/files.ts";
+import { writeStdout } from "../host/output.ts";
+import { formatExposition, sampleNetwork } from "./exposition.ts";
+import { parseListenAddress, serveMetrics } from "./metrics-server.ts";
+import type { ListenAddress } from "./metrics-server.ts";
+import { addExamples, addNetworkOptions, exitOnSignals, mapNetworks, warnUnlessRoot } from "./options.ts";
+import type { NetworkOptions } from "./options.ts";
+
+interface MetricsOptions extends NetworkOptions {
+  readonly textfile?: string;
+  readonly listen?: ListenAddress;
+}
+
+/** node-exporter reads only *.prom, so it never sees the draft. */
+function writeTextfile(file: string, text: string): void {
+  const draft = `${file}.${process.pid}.draft`;
+  try {
+    fs.writeFileSync(draft, text, { flag: "wx" });
+    fs.chmodSync(draft, 0o644);
+    fs.renameSync(draft, file);
+  } catch (error) {
+    bestEffort(() => fs.unlinkSync(draft));
+    throw new Failure(ErrorCode.io, `cannot write ${file}: ${messageOf(error)}`);
+  }
+}
+
+async function metrics(options: MetricsOptions): Promise<void> {
+  warnUnlessRoot();
+  const collect = async (): Promise<string> => formatExposition(await mapNetworks(options, sampleNetwork));
+  if (options.listen) {
+    exitOnSignals();
+    await serveMetrics(options.listen, collect);
+  } else if (options.textfile === undefined) {
+    writeStdout(await collect());
+  } else {
+    writeTextfile(options.textfile, await collect());
+  }
+}
+
+export function addMetricsCommand(program: Command): void {
+  const listen = new Option("--listen <[host]:port>", "serve /metrics over HTTP until stopped");
+  const command = program
+    .command("metrics")
+    .description("print, write or serve Prometheus metrics")
+    .option("--textfile <file>", "write them to this file atomically, for node-exporter")
+    .addOption(listen.argParser(parseListenAddress).conflicts("textfile"));
+  addNetworkOptions(command);
+  addExamples(command, [
+    ["metrics --textfile /var/lib/prometheus/node-exporter/host-local-gc.prom", "from a timer"],
+    ["metrics --listen 127.0.0.1:9773", "as a service"],
+  ]);
+  command.action(metrics);
+}
