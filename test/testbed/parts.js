@@ -18,6 +18,13 @@ const PARTS = {
   },
   promtool: { suite: "bookworm", packages: ["prometheus"] },
   cnitool: { conda: ["cni=1.0.1"] },
+  kubectl: { conda: ["kubernetes-client=1.34.3"] },
+  actionlint: { conda: ["actionlint=1.7.12", "shellcheck"] },
+  "qemu-arm64": {
+    suite: "bookworm",
+    packages: ["qemu-user-static", "libc6-arm64-cross", "libstdc++6-arm64-cross", "libgcc-s1-arm64-cross"],
+  },
+  kubernetes: { conda: ["kubernetes-server=1.34.3", "etcd=3.4.16"], soak: true },
   "plugins-latest": { suite: "sid", packages: ["containernetworking-plugins"] },
   "containerd-1.7": { suite: "trixie", packages: ["containerd"], soak: true },
   "containerd-2": { suite: "sid", packages: ["containerd"], soak: true },
