@@ -67,7 +67,10 @@ async function history(subject: string | undefined, options: NetworkOptions): Pr
     name: network.name,
     events: readEventLog(paths).events.filter(concerns(subject)).map(viewOf),
   }));
-  if (options.json) return printJson({ networks });
+  if (options.json) {
+    printJson({ networks });
+    return;
+  }
   const eventful = networks.filter(({ events }) => events.length > 0);
   eventful.forEach(({ name, events }, index) => {
     print(`${index > 0 ? "\n" : ""}${paint(name, "bold")}`);

@@ -106,7 +106,10 @@ interface SweepOptions extends NetworkOptions {
 
 async function sweepOnce(options: SweepOptions): Promise<void> {
   const networks = await mapNetworks(options, (session) => sweepNetwork(session, options.dryRun ?? false));
-  if (options.json) return printJson({ networks });
+  if (options.json) {
+    printJson({ networks });
+    return;
+  }
   // A log that is written for ever leaves out the living.
   networks.forEach((network, index) =>
     printSwept(network, index, ({ state }) => options.every === undefined || state !== "alive"),

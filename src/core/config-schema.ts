@@ -20,9 +20,7 @@ function parsedText<Value>(what: string, parse: (text: string) => Value | false)
 }
 
 // Go reads an empty address as no address.
-const address = z.optional(
-  parsedText("IP address", (text) => (text === "" ? undefined : (parseAddress(text) ?? false))),
-);
+const addressText = parsedText("IP address", (text) => (text === "" ? undefined : (parseAddress(text) ?? false)));
 const cidr = parsedText("CIDR address", (text) => parseCidr(text) ?? false);
 const requests = z.optional(z.array(parsedText("IP address", (text) => parseAddressOrCidr(text) ?? false)));
 const span = parsedText("address, CIDR or first-last span", (text) => parseSpan(text) ?? false);
@@ -38,12 +36,17 @@ const path = z.string().check(
 );
 const seconds = z.number().check(z.gte(0, "must be 0 or more seconds"));
 
-const rangeKeys = { subnet: z.optional(subnet), rangeStart: address, rangeEnd: address, gateway: address };
+const rangeKeys = {
+  subnet: z.optional(subnet),
+  rangeStart: z.optional(addressText),
+  rangeEnd: z.optional(addressText),
+  gateway: z.optional(addressText),
+};
 const rangeSets = z.optional(z.array(z.array(z.object(rangeKeys))));
 
 const route = z.object({
   dst: z.optional(cidr),
-  gw: address,
+  gw: z.optional(addressText),
   mtu: z.optional(z.int()),
   advmss: z.optional(z.int()),
   priority: z.optional(z.int()),

@@ -1,0 +1,69 @@
+// `rm -rf` is the folk remedy for a full range. It must not put two pods on one address.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertKeeps } from "../testbed/assertions.js";
+import { needs } from "../testbed/needs.js";
+import { deleteNetns, makeSandbox, rangeOf, startProcessIn, TestNetwork } from "../testbed/network.js";
+import { bootNode } from "../testbed/node.js";
+
+const REMEDIES = {
+  "the lease directory": "rm -rf /var/lib/cni/networks/pods",
+  "every file in it": "rm /var/lib/cni/networks/pods/*",
+  "the lease files alone": "rm /var/lib/cni/networks/pods/10.*",
+  "the data directory": "rm -rf /var/lib/cni/networks",
+  "all of /var/lib/cni": "rm -rf /var/lib/cni",
+};
+
+for (const [what, remedy] of Object.entries(REMEDIES)) {
+  test(`running pods' addresses are not handed out after deleting ${what}`, needs("plugins"), async (t) => {
+    const network = new TestNetwork(await bootNode(t), { ...rangeOf(6), via: "bridge" });
+    const { node } = network;
+    const busy = await network.addSandbox("busy", { cached: true });
+    const idle = await network.addSandbox("idle", { cached: true });
+    const dead = await network.addSandbox("dead", { cached: true });
+    await startProcessIn(node, busy);
+    await deleteNetns(node, dead);
+    await node.sh(remedy);
+
+    const added = await Promise.all(["a", "b", "c", "d"].map((name) => network.addSandbox(name)));
+    assert.deepEqual(added.map(({ address }) => address).sort(), ["10.1.0.4", "10.1.0.5", "10.1.0.6", "10.1.0.7"]);
+    const isOwnerKnown = what !== "all of /var/lib/cni";
+    assert.equal(network.leases()[idle.address], isOwnerKnown ? `${idle.id}\r\neth0` : undefined);
+    assert.match(
+      (await assertKeeps(network)).msg,
+      isOwnerKnown ? /\(6 alive\)/ : /\(4 alive, 2 in use with no lease\)/,
+    );
+    const request = { ...(await makeSandbox(node, "request")), args: `IP=${busy.address}` };
+    assert.equal((await network.call("ADD", request)).error.code, 102);
+
+    await network.del(idle);
+    assert.equal((await network.addSandbox("heir")).address, idle.address);
+  });
+}
+
+test("the first ADD after a switch finds the addresses that host-local has lost", needs("plugins"), async (t) => {
+  const network = new TestNetwork(await bootNode(t), { ...rangeOf(2), via: "bridge" });
+  await network.addSandbox("old", { type: "host-local" });
+  await network.node.sh(REMEDIES["the lease directory"]);
+  assert.equal((await network.addSandbox("new")).address, "10.1.0.3");
+});
+
+test("a lease is put back for a sandbox that hides its address, as gVisor does", needs("plugins"), async (t) => {
+  for (const remedy of [REMEDIES["the lease directory"], REMEDIES["the data directory"]]) {
+    const network = new TestNetwork(await bootNode(t), { ...rangeOf(2), via: "bridge" });
+    const sandbox = await network.addSandbox("gvisor", { cached: true });
+    await network.node.sh(`ip -n gvisor addr flush dev eth0; ${remedy}`);
+    assert.equal((await network.addSandbox("new")).address, "10.1.0.3");
+    assert.equal(network.leases()[sandbox.address], `${sandbox.id}\r\neth0`);
+  }
+});
+
+test("the node's own addresses are skipped", needs(), async (t) => {
+  const ranges = [[rangeOf(5)], [{ subnet: "fd00::/64" }]];
+  const network = new TestNetwork(await bootNode(t), { ranges });
+  await network.node.sh("ip addr add 10.1.0.2/32 dev lo; ip addr add fd00::2/128 dev lo");
+  assert.deepEqual((await network.call("ADD", await makeSandbox(network.node, "a"))).addresses, [
+    "10.1.0.3",
+    "fd00::3",
+  ]);
+});
