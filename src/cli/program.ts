@@ -4,11 +4,13 @@ import { messageOf } from "../core/errors.ts";
 import { CNI_VERSIONS, COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
 import { logLine, writeStderr, writeStdout } from "../host/output.ts";
 import { addHistoryCommand } from "./history.ts";
+import { addInstallCommand } from "./install.ts";
 import { addListCommand } from "./list.ts";
 import { addMetricsCommand } from "./metrics.ts";
 import { addExamples, ExitCode } from "./options.ts";
 import { addReleaseCommand } from "./release.ts";
 import { addSweepCommand } from "./sweep.ts";
+import { addUninstallCommand } from "./uninstall.ts";
 
 function buildProgram(): Command {
   const program = new Command(PROGRAM)
@@ -22,6 +24,8 @@ function buildProgram(): Command {
   addReleaseCommand(program);
   addHistoryCommand(program);
   addMetricsCommand(program);
+  addInstallCommand(program);
+  addUninstallCommand(program);
   return addExamples(program, [
     ["list", "see who has each address"],
     ["help sweep", "a command's flags and examples"],

@@ -16,6 +16,8 @@ export interface K3sConfig {
   readonly configFile: string;
   /** Those that exist, in the order in which k3s reads them. */
   readonly files: readonly string[];
+  /** Each file's settings and then the flags, before they are merged. */
+  readonly layers: readonly K3sLayer[];
   readonly settings: K3sSettings;
   /** Undefined when k3s has no unit and is not running. */
   readonly launch: K3sLaunch | undefined;
@@ -49,5 +51,5 @@ export function readK3sConfig(root: string): K3sConfig {
   if (launch) layers.push({ source: launch.source, isFlag: true, entries: flags });
   const settings = mergeK3sLayers(layers);
   const dataDir = k3sValue({ settings }, "data-dir") ?? launch?.variable("K3S_DATA_DIR");
-  return { configFile, files, settings, launch, dataDir: path.resolve("/", dataDir || K3S_HOME) };
+  return { configFile, files, layers, settings, launch, dataDir: path.resolve("/", dataDir || K3S_HOME) };
 }

@@ -1,0 +1,48 @@
+// What `install` found and made, so that `uninstall` can put back the very same bytes. It can do without.
+import fs from "node:fs";
+import path from "node:path";
+import * as z from "zod/mini";
+import { parseJson } from "../core/text.ts";
+import { PROGRAM } from "../core/versions.ts";
+import { readNodeFile } from "../host/conflists.ts";
+import { bestEffort, unlessAbsent } from "../host/files.ts";
+import { entryOf, removeEntry, replaceEntry } from "../host/node-files.ts";
+import { actionOf } from "./changes.ts";
+import type { Change } from "./changes.ts";
+
+/** Not under /var/lib/cni, which k3s-killall.sh and many operators delete. */
+export const RECEIPT_FILE = `/var/lib/${PROGRAM}/install.json`;
+
+const receiptSchema = z.object({
+  /** Each conflist's text from before the switch. */
+  originals: z.record(z.string(), z.string()),
+  executables: z.array(z.string()),
+  /** Those that `install` had to make. */
+  folders: z.array(z.string()),
+});
+
+export type Receipt = z.output<typeof receiptSchema>;
+export type Originals = Readonly<Receipt["originals"]>;
+
+const readText = (root: string): string | undefined => unlessAbsent(() => readNodeFile(root, RECEIPT_FILE));
+
+export function readReceipt(root: string): Receipt {
+  const parsed = receiptSchema.safeParse(parseJson(readText(root) ?? ""));
+  return parsed.data ?? { originals: {}, executables: [], folders: [] };
+}
+
+/** A receipt with nothing in it is removed. */
+export function receiptChanges(root: string, receipt: Receipt): Change[] {
+  const isEmpty = Object.keys(receipt.originals).length + receipt.executables.length === 0;
+  const [before, after] = [readText(root), isEmpty ? undefined : `${JSON.stringify(receipt, undefined, 2)}\n`];
+  if (before === after) return [];
+  const entry = entryOf(root, RECEIPT_FILE);
+  const apply = async (): Promise<void> => {
+    if (after !== undefined) return replaceEntry(entry, after, { mode: 0o600 }, () => undefined);
+    const folders = receipt.folders.toSorted().reverse();
+    for (const folder of folders) bestEffort(() => fs.rmdirSync(entryOf(root, folder)));
+    removeEntry(entry);
+    bestEffort(() => fs.rmdirSync(path.dirname(entry)));
+  };
+  return [{ action: actionOf(before, after), path: RECEIPT_FILE, apply }];
+}
