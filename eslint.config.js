@@ -27,7 +27,7 @@ const layerRules = LAYERS.map((layer, index) => ({
 export default defineConfig(
   { ignores: ["dist", ".cache"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
   {
     files: ["**/*.ts"],
     extends: [typescript.configs.strictTypeChecked],

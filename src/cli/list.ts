@@ -79,7 +79,8 @@ export function addListCommand(program: Command): void {
     const networks = await mapNetworks(options, listNetwork);
     if (options.json) return printJson({ networks: networks.map(toJson) });
     networks.forEach(printNetwork);
-    if (networks.length === 0 && !process.exitCode)
+    if (networks.length === 0 && !process.exitCode) {
       print("No networks found. Name their folder with --data-dir if it is not the usual one.");
+    }
   });
 }

@@ -13,8 +13,9 @@ export interface ListenAddress {
 
 export function parseListenAddress(text: string): ListenAddress {
   const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text) ?? [];
-  if (port === undefined || Number(port) > 65_535)
+  if (port === undefined || Number(port) > 65_535) {
     throw new InvalidArgumentError("Write it as PORT, :PORT, HOST:PORT or [IPV6]:PORT.");
+  }
   return { host: bracketed ?? (plain || undefined), port: Number(port) };
 }
 
@@ -41,11 +42,12 @@ export async function serveMetrics({ host, port }: ListenAddress, collect: () =>
     if (request.method !== "GET" && request.method !== "HEAD") reply(405, "only GET is served\n");
     else if (path === "/healthz") reply(200, "ok\n");
     else if (path !== "/metrics") reply(404, "the metrics are at /metrics\n");
-    else
+    else {
       scrape().then(
         (text) => reply(200, text),
         (error: unknown) => reply(500, `${messageOf(error)}\n`),
       );
+    }
   });
   await new Promise<void>((resolve, reject) => {
     server

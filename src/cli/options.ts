@@ -56,8 +56,9 @@ export function warnUnlessRoot(): void {
 }
 
 export function warnOfPartialView({ network }: Session, problem: string | undefined): void {
-  if (problem !== undefined)
+  if (problem !== undefined) {
     logLine(`cannot see the whole node, so leases of ${network.name} may be unknown: ${problem}`);
+  }
 }
 
 /** Runs `task` on each network. One that fails is reported, and the others go on. */

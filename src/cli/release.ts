@@ -6,7 +6,7 @@ import { inspect } from "../ipam/assess.ts";
 import type { Assessment, Judgement } from "../ipam/assess.ts";
 import { objectionTo, releaseByHand } from "../ipam/release-by-hand.ts";
 import type { Session } from "../ipam/session.ts";
-import { describeLease } from "../ipam/sweep.ts";
+import { describeLease } from "../ipam/sweep-log.ts";
 import { isHeld } from "../ipam/usage.ts";
 import { viewOf } from "./lease-view.ts";
 import type { LeaseView } from "./lease-view.ts";

@@ -7,9 +7,10 @@ import { sleep } from "../host/clock.ts";
 import { listFolder } from "../host/files.ts";
 import { logLine } from "../host/output.ts";
 import { inspect } from "../ipam/assess.ts";
+import { policyObstacle } from "../ipam/freeing.ts";
 import type { Session } from "../ipam/session.ts";
 import type { Outcome } from "../ipam/settle.ts";
-import { policyObstacle, sweep } from "../ipam/sweep.ts";
+import { sweep } from "../ipam/sweep.ts";
 import { isHeld, sortedByAddress } from "../ipam/usage.ts";
 import { LEASE_HEADING, leaseRow, viewOf } from "./lease-view.ts";
 import type { LeaseView } from "./lease-view.ts";
@@ -63,8 +64,9 @@ async function sweepForReal(session: Session, onProgress: (step: string) => void
 async function sweepNetwork(session: Session, wantsDryRun: boolean): Promise<Swept> {
   const { host, network, paths } = session;
   const dryRun = wantsDryRun || network.reclaim === "dry-run";
-  if (network.reclaim !== "on")
+  if (network.reclaim !== "on") {
     logLine(`nothing is freed in ${network.name}: its config has "reclaim": "${network.reclaim}"`);
+  }
   const isUnused = listFolder(paths.leases).length + listFolder(paths.home).length === 0;
   let step = "judging its leases";
   const progress = setInterval(() => logLine(`${network.name}: ${step}...`), PROGRESS_EVERY_MS);

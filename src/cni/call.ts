@@ -39,10 +39,12 @@ const invalid = (message: string, details?: string): Failure =>
   new Failure(ErrorCode.invalidEnvironment, message, details);
 
 function checkOwner({ containerId, ifname }: Owner): void {
-  if (containerId.length > Limit.containerIdLength)
+  if (containerId.length > Limit.containerIdLength) {
     throw invalid(`CNI_CONTAINERID is longer than ${Limit.containerIdLength} characters`);
-  if (!isValidName(containerId))
+  }
+  if (!isValidName(containerId)) {
     throw invalid("invalid characters in containerID", `CNI_CONTAINERID is ${quote(containerId)}`);
+  }
   const details = `CNI_IFNAME is ${quote(ifname)}`;
   if (Buffer.byteLength(ifname) > LONGEST_IFNAME_BYTES) throw invalid("interface name is too long", details);
   if (ifname === "." || ifname === "..") throw invalid("interface name is . or ..", details);

@@ -20,8 +20,9 @@ function readCaller(document: GoDocument): Caller {
   const valid = (lists["cni.dev/valid-attachments"] ?? lists["cni.dev/attachments"] ?? []).map(
     ({ containerID, ifname }) => {
       // A list that was misread would free the living.
-      if (!containerID || !ifname)
+      if (!containerID || !ifname) {
         throw new Failure(ErrorCode.invalidConfig, "each valid attachment needs a containerID and an ifname");
+      }
       return { containerId: containerID, ifname };
     },
   );

@@ -36,8 +36,9 @@ export function errorAnswer(error: unknown, cniVersion: CniVersion = LATEST_CNI_
 
 export async function runPlugin({ env, readStdin, host, log }: Invocation): Promise<Answer> {
   const command = env.CNI_COMMAND ?? "";
-  if (command === "VERSION")
+  if (command === "VERSION") {
     return { exitCode: 0, stdout: toJson({ cniVersion: LATEST_CNI_VERSION, supportedVersions: CNI_VERSIONS }) };
+  }
   let version: CniVersion | undefined;
   try {
     const verb = VERBS.get(command);

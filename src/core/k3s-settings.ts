@@ -43,8 +43,9 @@ export function parseK3sYaml(file: string, original: string): Entry[] {
       throw failureAt(file, lineAt(isNode(node) ? node.range?.[0] : 0), messageOf(problem));
     }
   };
-  if (isMap(contents))
+  if (isMap(contents)) {
     return contents.items.map(({ key, value }) => [textOf(valueOf(key)), [valueOf(value)].flat().map(textOf)]);
+  }
   if (valueOf(contents) === null) return [];
   throw failureAt(file, lineAt(contents?.range[0]), 'it must hold lines of the form "key: value"');
 }

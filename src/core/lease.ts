@@ -11,10 +11,17 @@ const podSchema = z.object({ namespace: z.string(), name: z.string(), uid: z.str
 /** Start times count clock ticks since boot. With the PID, one names a process for the whole boot. */
 const processSchema = z.object({ pid: z.number(), start: z.number(), executable: z.string() });
 
-/** Inode numbers are reused at once, so each kind of netns has a second mark. */
+/** Inode numbers are reused at once, so each kind of netns has a second mark. `socket` is its kernel socket's inode. */
 const netnsSchema = z.union([
   z.object({ kind: z.literal("mount"), path: z.string(), inode: z.number(), ctime: z.number() }),
-  z.object({ kind: z.literal("process"), path: z.string(), inode: z.number(), pid: z.number(), start: z.number() }),
+  z.object({
+    kind: z.literal("process"),
+    path: z.string(),
+    inode: z.number(),
+    pid: z.number(),
+    start: z.number(),
+    socket: z.optional(z.string()),
+  }),
 ]);
 
 /** What CNI_NETNS named. `missing` is a CRI sandbox's path that was not there; `vm` is anything unwatchable. */

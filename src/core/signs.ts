@@ -52,6 +52,8 @@ export function scanSign(scans: readonly ProcessScan[]): Sign {
  * `younger` are the namespaces of later leases, each still at its path.
  */
 export function isInodeReused(netns: Netns, uptime: number, survey: Survey, younger: readonly Netns[]): boolean {
+  const socket = survey.sockets.get(netns.inode);
+  if (netns.kind === "process" && netns.socket !== undefined && socket !== undefined) return socket !== netns.socket;
   const pins = survey.pins.filter(({ inode }) => inode === netns.inode);
   if (netns.kind === "mount") {
     if (pins.some(({ door }) => door?.ctime === netns.ctime)) return false;

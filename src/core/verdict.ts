@@ -52,7 +52,7 @@ export function judge(lease: Lease, evidence: Evidence): Verdict {
 
   if (!isGc && sandbox === "vm") return unwatched(`${path} was no network namespace, so it is taken for a VM's`);
   if (!isGc && sandbox === "none" && isReservation(lease)) return unwatched("it is a reservation made by hand");
-  if (evidence.isFromOtherBoot) return dead("reboot", "it was recorded before the node last booted");
+  if (evidence.isFromOtherBoot) return judgeOtherBoot(evidence);
   if (!isGc && sandbox === "file") return judgeFile(evidence);
 
   if (owner.seen === "yes") return alive(owner.detail);
@@ -74,6 +74,13 @@ export function judge(lease: Lease, evidence: Evidence): Verdict {
   return dead("sandbox-gone", `its netns ${path} is gone, and nothing answers for the address`);
 }
 
+/** A container can be shown a boot ID of its own, as LXD's are. No address answers across a real reboot. */
+function judgeOtherBoot({ wire, blindSpot }: Evidence): Verdict {
+  const doubt = wire.seen === "yes" ? wire.detail : blindSpot;
+  if (doubt) return unknown(`it was recorded under another boot ID, but ${doubt}`);
+  return dead("reboot", "it was recorded before the node last booted");
+}
+
 /** The file may be a netns mount that its ADD could not see, so an address that answers still counts. */
 function judgeFile({ isPresent, blindSpot, wire, path = "" }: Evidence): Verdict {
   if (isPresent.seen === "yes") return alive(`its file ${path} exists`);
@@ -88,8 +95,9 @@ function judgeIdleSandbox({ listed, start }: Evidence): Verdict {
   const idle = "no process uses its netns, the runtime does not list it";
   if (start.askerEnded) return ghost("ghost", `${idle}, and the runtime that asked for it has ended`);
   if (start.hasSuccessor) return ghost("ghost", `${idle}, and its pod has a newer sandbox`);
-  if (start.age >= start.gracePeriod)
+  if (start.age >= start.gracePeriod) {
     return ghost("ghost", `${idle}, and its ${start.gracePeriod} s to start are over`);
+  }
   if (start.predatesRuntime) return ghost("ghost", `${idle}, and it is older than the running runtime`, "shortage");
   const left = Math.ceil(start.gracePeriod - start.age);
   return { state: "alive", reason: `it may still be starting, for ${left} s more: ${idle}`, isStarting: true };

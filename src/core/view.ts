@@ -60,8 +60,8 @@ export interface CacheEntry extends Owner {
 export interface Listing {
   readonly sandboxIds: ReadonlySet<string>;
   readonly sockets: readonly string[];
-  /** Of the processes that answered. */
-  readonly executables: readonly string[];
+  /** The processes that answered, where they are known. */
+  readonly servers: readonly ProcessIdentity[];
   /** Wall-clock milliseconds: none of the runtimes that answered started earlier. */
   readonly runningSince: number;
 }
@@ -79,6 +79,8 @@ export interface Survey {
   readonly hostNetns: number;
   /** The inodes of the namespaces that carry each address. */
   readonly carriers: ReadonlyMap<string, readonly number[]>;
+  /** The kernel socket of each netns that has the inode number of an ended process's netns. */
+  readonly sockets: ReadonlyMap<number, string>;
   readonly links: readonly Link[];
   /** Bridge ports that lead to a netns that was not found, and that no cache entry names. */
   readonly strays: readonly Link[];

@@ -7,8 +7,8 @@ import { addressesSeenBy, nodeAddresses } from "./addresses.ts";
 import { sleep } from "./clock.ts";
 import { readCache } from "./cni-cache.ts";
 import type { Cache } from "./cni-cache.ts";
-import { findAsker, nodeIdentity, uptime } from "./identity.ts";
-import { linksIn, nodeLinkNames, nodeLinks } from "./links.ts";
+import { findAsker, nodeIdentity, procOfNode, uptime } from "./identity.ts";
+import { kernelSocketIn, linksIn, nodeLinkNames, nodeLinks } from "./links.ts";
 import { findPins, inodeAt } from "./pins.ts";
 import type { PinScan } from "./pins.ts";
 import { scanProcesses } from "./processes.ts";
@@ -42,6 +42,7 @@ export interface Host {
   nodeLinks(): Promise<Link[]>;
   nodeLinkNames(): ReadonlySet<string>;
   linksIn(door: string): Promise<Link[]>;
+  kernelSocketIn(door: string): Promise<string | undefined>;
   readCache(location: Location): Cache;
   askRuntimes(query: RuntimeQuery): Promise<Seen<Listing>>;
 
@@ -53,11 +54,12 @@ export interface Host {
 }
 
 export function openHost(root = "/"): Host {
+  const proc = procOfNode(root);
   let identity: NodeIdentity | undefined;
   return {
     root,
-    identity: () => (identity ??= nodeIdentity()),
-    uptime,
+    identity: () => (identity ??= nodeIdentity(proc)),
+    uptime: () => uptime(proc),
     sleep,
     findAsker,
     vantageProblem: (written) => vantageProblem(root, written),
@@ -73,6 +75,7 @@ export function openHost(root = "/"): Host {
     nodeLinks,
     nodeLinkNames,
     linksIn,
+    kernelSocketIn,
     readCache: (location) => readCache(root, location),
     askRuntimes: (query) => askRuntimes(root, query),
     unmountNamespaces: (namespaces) => unmountNamespaces(root, namespaces),

@@ -25,7 +25,13 @@ export function executableOf(pid: number): string {
 }
 
 /** Seconds since boot. Unlike the wall clock, it never steps. */
-export const uptime = (): number => parseFloat(readProc("uptime"));
+export const uptime = (proc = "/proc"): number => parseFloat(fs.readFileSync(`${proc}/uptime`, "utf8"));
+
+const BOOT_ID = "sys/kernel/random/boot_id";
+
+/** A node that is an LXD container has a boot ID and an uptime of its own, which only its own /proc shows. */
+export const procOfNode = (root: string): string =>
+  root !== "/" && fs.existsSync(`${root}/proc/${BOOT_ID}`) ? `${root}/proc` : "/proc";
 
 /** When a process started, as the wall clock now has it. */
 export const wallTimeOf = (start: number): number => Date.now() - (uptime() - start / TICKS_PER_SECOND) * 1000;
@@ -45,13 +51,13 @@ export function self(): Self {
   if (!status) throw new Failure(ErrorCode.io, "this process is not in /proc; mount the proc of its PID namespace");
   const namespace = bestEffort(() => fs.readlinkSync("/proc/1/ns/pid")) ?? fs.readlinkSync("/proc/self/ns/pid");
   const init = `${namespaceInode(namespace, "pid") ?? 0}-${bestEffort(() => statusOf(1))?.start ?? 0}`;
-  cachedSelf = { boot: readProc("sys/kernel/random/boot_id").trim(), init, status };
+  cachedSelf = { boot: readProc(BOOT_ID).trim(), init, status };
   return cachedSelf;
 }
 
 /** Reads in small steps and stops early, because the kernel walks the sockets of every netns to fill the file. */
-function hostNetnsIdentity(): string {
-  const descriptor = fs.openSync("/proc/self/net/netlink", "r");
+export function kernelSocketOf(task: string): string | undefined {
+  const descriptor = fs.openSync(`/proc/${task}/net/netlink`, "r");
   try {
     const chunk = Buffer.allocUnsafe(128);
     for (let text = "", size = 1; size > 0;) {
@@ -60,15 +66,15 @@ function hostNetnsIdentity(): string {
       const inode = parseKernelSocket(text);
       if (inode !== undefined) return inode;
     }
-    return fs.readlinkSync("/proc/self/ns/net");
+    return undefined;
   } finally {
     fs.closeSync(descriptor);
   }
 }
 
-export function nodeIdentity(): NodeIdentity {
-  const { boot, init } = self();
-  return { boot, init, hostNetns: hostNetnsIdentity() };
+export function nodeIdentity(proc = "/proc"): NodeIdentity {
+  const boot = proc === "/proc" ? self().boot : fs.readFileSync(`${proc}/${BOOT_ID}`, "utf8").trim();
+  return { boot, init: self().init, hostNetns: kernelSocketOf("self") ?? fs.readlinkSync("/proc/self/ns/net") };
 }
 
 export function* ancestors(): Generator<ProcessStatus> {

@@ -55,8 +55,9 @@ function launchByUnit(root: string, unit: string): K3sLaunch | undefined {
     for (const [name, value] of parseAssignments(word)) environment.set(name, value);
   }
   for (const file of valuesOf("EnvironmentFile").map((value) => value.replace(/^-/, "").replaceAll("%N", service))) {
-    for (const [name, value] of parseAssignments(bestEffort(() => readNodeFile(root, file)) ?? ""))
+    for (const [name, value] of parseAssignments(bestEffort(() => readNodeFile(root, file)) ?? "")) {
       environment.set(name, value.replace(/^(["'])(.*)\1$/, "$2"));
+    }
   }
   const start = lines.findLast(({ key }) => key === "ExecStart");
   const command = start && roleAndArguments(expandCommand(start.value, environment));

@@ -7,7 +7,7 @@ import { parseJson } from "../core/text.ts";
 import type { Link } from "../core/view.ts";
 import { bestEffort } from "./files.ts";
 import { readProc } from "./identity.ts";
-import { parseLinkNames } from "./proc-text.ts";
+import { parseKernelSocket, parseLinkNames } from "./proc-text.ts";
 import { ownNetns } from "./sandbox.ts";
 import { requireTool, runTool } from "./tools.ts";
 
@@ -57,6 +57,13 @@ function toLink(raw: RawLink): Link {
 
 export async function linksIn(door: string): Promise<Link[]> {
   return (await ipJson(linksSchema, ["addr"], door)).map(toLink);
+}
+
+/** Unlike its inode number, the kernel's socket in a netns is not reused. */
+export async function kernelSocketIn(door: string): Promise<string | undefined> {
+  return parseKernelSocket(
+    await runTool("nsenter", [`--net=${door}`, "--", requireTool("cat"), "/proc/self/net/netlink"]),
+  );
 }
 
 /** Links name their peer's netns by a small ID. One call resolves all those that are mounted in /run/netns. */

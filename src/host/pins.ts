@@ -28,15 +28,16 @@ function mountPins(pid: number, nsfs: number): Pin[] {
   }));
 }
 
-/** A descriptor opened through a mount shows that mount's path, not `net:[inode]`. Its fdinfo has the inode. */
+const NAMESPACE_INODES = { first: 0xefff0000, last: 0xf00fffff };
+
+/** A descriptor opened through a mount shows that mount's path, and "/" once the mount is detached. */
 function inodeBehind(pid: number, descriptor: string, target: string, nsfs: number): number | undefined {
-  if (!target.startsWith("/")) return namespaceInode(target, "net");
-  // A stat of any open file could hang on a dead NFS server, so only a likely inode number earns one.
-  const inode = /^ino:\s*(\d+)$/m.exec(readProc(`${pid}/fdinfo/${descriptor}`))?.[1];
-  const mayBeNamespace =
-    inode === undefined ? target === "/" || target.includes("/netns/") : Number(inode) >= 0xefff0000;
-  const stats = mayBeNamespace ? fs.statSync(`/proc/${pid}/fd/${descriptor}`) : undefined;
-  return stats?.dev === nsfs ? stats.ino : undefined;
+  if (target !== "/" && target !== "/ (deleted)") return namespaceInode(target, "net");
+  // A stat could hang on a dead file server, so it is spared where the kernel tells the inode (from 5.14).
+  const inode = Number(/^ino:\s*(\d+)$/m.exec(readProc(`${pid}/fdinfo/${descriptor}`))?.[1]);
+  if (inode < NAMESPACE_INODES.first || inode > NAMESPACE_INODES.last) return undefined;
+  const stats = fs.statSync(`/proc/${pid}/fd/${descriptor}`);
+  return stats.dev === nsfs ? stats.ino : undefined;
 }
 
 function descriptorPins(pid: number, nsfs: number): Pin[] {

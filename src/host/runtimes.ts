@@ -92,8 +92,14 @@ async function askServer({ process, sockets }: Server): Promise<Seen<Listing> | 
     if (reply.kind !== "list") continue;
     // A clock step in one direction spoils one of these two times, and the earlier is always the safer.
     const runningSince = Math.min(socket.stats.ctimeMs, process ? wallTimeOf(process.start) : Infinity);
-    const executables = process ? [process.executable] : [];
-    return { value: { sandboxIds: new Set(reply.ids), sockets: [socket.name], executables, runningSince } };
+    return {
+      value: {
+        sandboxIds: new Set(reply.ids),
+        sockets: [socket.name],
+        servers: process ? [process] : [],
+        runningSince,
+      },
+    };
   }
   return problem === undefined ? undefined : { problem };
 }
@@ -106,15 +112,22 @@ function nobodyAnswers({ endpoint, executable }: RuntimeQuery): string {
 /** Every runtime that may own the lease has to answer. */
 export async function askRuntimes(root: string, query: RuntimeQuery): Promise<Seen<Listing>> {
   try {
-    const answers = await Promise.all(findServers(root, query).map(askServer));
+    const found = findServers(root, query);
+    const answers = await Promise.all(found.map(askServer));
     const listings = answers.flatMap((answer) => answer?.value ?? []);
-    const problem = answers.find((answer) => answer?.problem !== undefined)?.problem;
+    // A socket with no process is the leftover of an earlier install, if the runtime that is calling us answers.
+    const hasCallerAnswered = listings.some(({ servers }) =>
+      servers.some(({ executable }) => executable === query.callerExecutable),
+    );
+    const problem = answers.find(
+      (answer, index) => answer?.problem !== undefined && (found[index]?.process ?? !hasCallerAnswered),
+    )?.problem;
     if (problem !== undefined || listings.length === 0) return { problem: problem ?? nobodyAnswers(query) };
     return {
       value: {
         sandboxIds: new Set(listings.flatMap(({ sandboxIds }) => [...sandboxIds])),
         sockets: listings.flatMap(({ sockets }) => sockets),
-        executables: listings.flatMap(({ executables }) => executables),
+        servers: listings.flatMap(({ servers }) => servers),
         runningSince: Math.min(...listings.map(({ runningSince }) => runningSince)),
       },
     };

@@ -6,7 +6,7 @@ import { NO, unseen } from "../core/evidence.ts";
 import type { Sign } from "../core/evidence.ts";
 import type { Sandbox } from "../core/lease.ts";
 import { bestEffort, isAbsence, underRoot, unlessAbsent } from "./files.ts";
-import { isRunning, statusOf } from "./identity.ts";
+import { isRunning, kernelSocketOf, statusOf } from "./identity.ts";
 
 const PROCESS_NETNS = /^\/proc\/(\d+)\/(?:task\/(\d+)\/)?ns\/net$/;
 const PRESENT: Sign = { seen: "yes", detail: "it is at its path" };
@@ -30,7 +30,8 @@ export function identifySandbox(root: string, given: string): Sandbox {
     const pid = processBehind(file);
     if (pid === undefined) return { kind: "mount", path: nodePath, inode: stats.ino, ctime: stats.ctimeMs };
     const start = statusOf(pid)?.start;
-    return start === undefined ? undefined : { kind: "process", path: nodePath, inode: stats.ino, pid, start };
+    const socket = kernelSocketOf(String(pid));
+    return start === undefined ? undefined : { kind: "process", path: nodePath, inode: stats.ino, pid, start, socket };
   });
   return found ?? { kind: "missing", path: nodePath };
 }
@@ -49,8 +50,9 @@ export function isPresent(root: string, sandbox: Sandbox): Sign {
     const stats = fs.statSync(underRoot(root, sandbox.path), QUIETLY);
     if (!stats) return NO;
     if (sandbox.kind === "mount") return stats.ino === sandbox.inode && stats.ctimeMs === sandbox.ctime ? PRESENT : NO;
-    if (sandbox.kind === "process")
+    if (sandbox.kind === "process") {
       return stats.ino === sandbox.inode && isRunning(sandbox.pid, sandbox.start) ? PRESENT : NO;
+    }
     return PRESENT;
   } catch (error) {
     return isAbsence(error) ? NO : unseen(`its netns cannot be looked at: ${messageOf(error)}`);

@@ -48,8 +48,9 @@ export async function deleteHostPorts(root: string, entry: CacheEntry, cniPaths:
     path.isAbsolute(folder),
   );
   const folder = folders.find((candidate) => isExecutable(underRoot(root, path.join(candidate, "portmap"))));
-  if (folder === undefined)
+  if (folder === undefined) {
     throw new Failure(ErrorCode.io, `there is no portmap plugin in ${[...new Set(folders)].join(", ")}`);
+  }
   const portmap = path.join(folder, "portmap");
   const env = { CNI_COMMAND: "DEL", CNI_CONTAINERID: entry.containerId, CNI_IFNAME: entry.ifname, CNI_PATH: folder };
   const options = { input: entry.portmapConfig, env };

@@ -24,9 +24,12 @@ export function isExecutable(file: string): boolean {
 }
 
 export function findTool(name: string): string | undefined {
+  // BusyBox's ip cannot print JSON.
+  const isFit = (file: string): boolean =>
+    isExecutable(file) && (name !== "ip" || path.basename(fs.realpathSync(file)) !== "busybox");
   return searchPath()
     .map((folder) => path.join(folder, name))
-    .find(isExecutable);
+    .find(isFit);
 }
 
 export function requireTool(name: string): string {
@@ -88,8 +91,9 @@ export async function runProgram(program: string, args: readonly string[], optio
       clearTimeout(timer);
       const complaint = (output.stderr.trim() || output.stdout.trim()).replace(/\s+/g, " ").slice(0, 300);
       if (status === 0) resolve(output.stdout);
-      else
+      else {
         reject(new Failure(ErrorCode.io, `${name} failed: ${complaint || (signal ?? `exit status ${status ?? 0}`)}`));
+      }
     });
     // A child that exits without reading its input is judged by its exit status.
     child.stdin?.on("error", () => undefined).end(input);
@@ -106,8 +110,9 @@ export async function runTool(name: string, args: readonly string[], options?: R
   try {
     return await runProgram(requireTool(name), args, options);
   } catch (error) {
-    if (error instanceof TimeLimitFailure)
+    if (error instanceof TimeLimitFailure) {
       hungTools.set(name, { failure: error, until: monotonicSeconds() + HUNG_TOOL_REST_SECONDS });
+    }
     throw error;
   }
 }

@@ -96,8 +96,9 @@ async function toSubject(adoption: Adoption, lease: Lease, cache: CacheEntry | u
 
 export async function toSubjects(adoption: Adoption, leases: readonly Lease[]): Promise<Subject[]> {
   const entries = new Map<string, CacheEntry[]>();
-  for (const entry of adoption.cache.entries)
+  for (const entry of adoption.cache.entries) {
     entries.set(entry.containerId, [...(entries.get(entry.containerId) ?? []), entry]);
+  }
   const subjects: Subject[] = [];
   await inParallel(leases.entries(), async ([index, lease]) => {
     // An ID can come back, and the entry of its earlier life names other addresses.

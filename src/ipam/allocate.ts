@@ -7,7 +7,7 @@ import { awaitRelease, LockLost } from "../store/lock.ts";
 import { readShortageNote, readSweepNote, writeShortageNote } from "../store/notes.ts";
 import { withStore } from "../store/transaction.ts";
 import type { LockedStore } from "../store/transaction.ts";
-import { planClaim, writeClaim } from "./claim.ts";
+import { planClaim, readNodeAddresses, writeClaim } from "./claim.ts";
 import type { Claim } from "./claim.ts";
 import { hasDeletedLease, needsInventory, needsThoroughSweep } from "./quick-look.ts";
 import { explainRefusal } from "./refusal.ts";
@@ -31,9 +31,10 @@ type Step =
   | { readonly kind: "wait" };
 
 function sweepOrWait(session: Session, store: LockedStore, progress: Progress, isForShortage: boolean): Step {
-  if (progress.sweeps.length >= MOST_SWEEPS)
+  if (progress.sweeps.length >= MOST_SWEEPS) {
     throw new Failure(ErrorCode.tryAgain, `${session.paths.leases} keeps being deleted`);
-  const sweep = beginSweep(session, store);
+  }
+  const sweep = beginSweep(session, store, "add");
   return sweep ? { kind: "sweep", sweep, isForShortage } : { kind: "wait" };
 }
 
@@ -50,8 +51,9 @@ function refuse(session: Session, store: LockedStore, progress: Progress, refusa
     throw failure;
   }
   const shared = isShareable ? readShortageNote(store) : undefined;
-  if (shared?.boot === boot && shared.began > began && shared.question === question)
+  if (shared?.boot === boot && shared.began > began && shared.question === question) {
     throw new Failure(refusal.code, shared.answer);
+  }
   const mayHaveNews = session.network.reclaim !== "off" || hasDeletedLease(store) || readSweepNote(store)?.inUse.length;
   if (!mayHaveNews) throw explainRefusal(refusal, undefined);
   return sweepOrWait(session, store, progress, true);
@@ -120,7 +122,14 @@ export async function allocate(
   attachment: Attachment,
   requests: readonly Address[],
 ): Promise<Assignment[]> {
-  const start = { attachment, requests, replaced: [], sweeps: [], began: session.host.uptime() };
+  const start = {
+    attachment,
+    requests,
+    nodeAddresses: readNodeAddresses(session),
+    replaced: [],
+    sweeps: [],
+    began: session.host.uptime(),
+  };
   for (let restarts = 0; ; restarts++) {
     try {
       return await pursue(session, start);

@@ -13,7 +13,7 @@ import type { Store } from "../store/store.ts";
 import { toSubjects } from "./adopt.ts";
 import type { Subject } from "./adopt.ts";
 import { gatherEvidence } from "./gather.ts";
-import { findLostLeases, isStillUsed, unleasedInUse } from "./inventory.ts";
+import { findLostLeases, mayStillBeUsed, unleasedInUse } from "./inventory.ts";
 import { Namespaces } from "./namespaces.ts";
 import { needsInventory } from "./quick-look.ts";
 import type { Attachment, Session } from "./session.ts";
@@ -70,19 +70,16 @@ export async function assess(
   const knownInUse = note?.node.boot === current.boot ? note.inUse : [];
 
   const cache = host.readCache(network);
-  const namespaces = await Namespaces.find(host, { withLinks: leases.length + cache.entries.length > 0 });
+  const namespaces = await Namespaces.find(host);
   const adoption = { host, namespaces, cache, node };
   const leased = new Set(leases.map(({ address }) => address));
   const mayBeLost = (address: string): boolean =>
     !leased.has(address) &&
     (isInventory || knownInUse.some((used) => used.address === address)) &&
     isInRanges(network.rangeSets, address);
-  const candidates = [...(await toSubjects(adoption, leases)), ...(await findLostLeases(adoption, mayBeLost))];
-  const survey = await finishSurvey(adoption, candidates);
+  const subjects = [...(await toSubjects(adoption, leases)), ...(await findLostLeases(adoption, mayBeLost))];
+  const survey = await finishSurvey(adoption, subjects, isInventory);
 
-  const stands = (subject: Subject): boolean =>
-    subject.lease.file !== undefined || isInventory || isStillUsed(subject, survey);
-  const subjects = candidates.filter(stands);
   const isVouchedFor = caller.kind !== "operator" || note?.node.boot === current.boot;
   const context = {
     session,
@@ -95,9 +92,13 @@ export async function assess(
     listings: new Map(),
   };
   const judgements: Judgement[] = [];
+  const released: Lease[] = [];
   for (const subject of subjects) {
+    const { lease } = subject;
     const evidence = await gatherEvidence(subject, context);
-    judgements.push({ ...subject, evidence, verdict: judge(subject.lease, evidence) });
+    const stands = lease.file !== undefined || isInventory || mayStillBeUsed(lease, evidence, survey);
+    if (stands) judgements.push({ ...subject, evidence, verdict: judge(lease, evidence) });
+    else released.push(lease);
   }
 
   const scan = scanSign(survey.scans);
@@ -105,11 +106,10 @@ export async function assess(
     blindSpotOf(node, current, caller.kind === "add") ??
     (isVouchedFor ? undefined : host.vantageProblem(0)) ??
     (scan.seen === "no" ? (survey.pinProblem ?? survey.wireProblem) : scan.detail);
-  const seenInUse = unleasedInUse(network.rangeSets, survey, subjects);
+  const seenInUse = unleasedInUse(network.rangeSets, survey, judgements);
   const isUnchecked = ({ address }: { address: string }): boolean =>
     (problem !== undefined || !isInRanges(network.rangeSets, address)) &&
     !seenInUse.some((used) => used.address === address);
-  const released = candidates.filter((subject) => !stands(subject)).map(({ lease }) => lease);
   return {
     judgements,
     released,

@@ -5,7 +5,7 @@ import type { Refusal } from "../core/plan.ts";
 import { isReclaimable } from "../core/verdict.ts";
 import { readSweepNote } from "../store/notes.ts";
 import { readStore } from "../store/store.ts";
-import { poolOf } from "./claim.ts";
+import { poolOf, readNodeAddresses } from "./claim.ts";
 import { describeShortage } from "./refusal.ts";
 import type { Session } from "./session.ts";
 import { sweep } from "./sweep.ts";
@@ -20,7 +20,7 @@ function findShortage(session: Session, reclaimable: ReadonlySet<string>): Refus
     store.leased.delete(address);
     store.journal.delete(address);
   }
-  const plan = planAllocation(session.network, ANY_SANDBOX, poolOf(session, store, inUse));
+  const plan = planAllocation(session.network, ANY_SANDBOX, poolOf(store, inUse, readNodeAddresses(session)));
   return "code" in plan ? plan : undefined;
 }
 

@@ -20,18 +20,23 @@ import type { Outcome } from "./settle.ts";
 export interface Claim {
   readonly attachment: Attachment;
   readonly requests: readonly Address[];
+  readonly nodeAddresses: ReadonlySet<string>;
   /** The leases of this ID's earlier sandbox, freed by this call. */
   readonly replaced: readonly Outcome[];
 }
 
-export function poolOf({ host, network }: Session, store: Store, inUse: SweepNote["inUse"]): Pool {
+/** Read outside the lock: a large routing table takes a while. */
+export function readNodeAddresses({ host, network }: Session): Set<string> {
   const families = new Set(network.rangeSets.flat().map(({ family }) => family));
-  const own = new Set([...families].flatMap((family) => host.nodeAddresses(family)));
+  return new Set([...families].flatMap((family) => host.nodeAddresses(family)));
+}
+
+export function poolOf(store: Store, inUse: SweepNote["inUse"], nodeAddresses: ReadonlySet<string>): Pool {
   const used = new Set(inUse.map(({ address }) => address));
   return {
     // A record with no file is a deleted lease that no sweep has judged yet.
     isTaken: (address) => store.leased.has(address) || store.journal.has(address) || used.has(address),
-    isNodeAddress: (address) => own.has(address),
+    isNodeAddress: (address) => nodeAddresses.has(address),
     lastReserved: (setIndex) => readLastReserved(store.paths, setIndex),
   };
 }
@@ -55,7 +60,7 @@ export function planClaim(
     held: held.map(({ address }) => address).sort(),
     previous: replaced.map(({ lease }) => lease.address),
   };
-  return planAllocation(session.network, wish, poolOf(session, store, inUse));
+  return planAllocation(session.network, wish, poolOf(store, inUse, claim.nodeAddresses));
 }
 
 function recordOf({ host }: Session, { attachment, replaced }: Claim): LeaseRecord {

@@ -37,8 +37,9 @@ async function forEachSandbox(
   task: (target: Judgement) => Promise<void>,
 ): Promise<void> {
   const groups = new Map<string, Judgement[]>();
-  for (const target of targets)
+  for (const target of targets) {
     groups.set(target.lease.containerId, [...(groups.get(target.lease.containerId) ?? []), target]);
+  }
   await inParallel(groups.values(), async (group) => {
     for (const target of group) await task(target);
   });
@@ -95,12 +96,12 @@ async function fenceGhosts(fencing: Fencing, ghosts: readonly Judgement[]): Prom
       const own = vethsOf(assessment.survey.links, lease.address, cache, netns.inode).filter(
         ({ leadsTo }) => leadsTo === netns.inode,
       );
-      if (mayUnmount && own.length > 0)
+      if (mayUnmount && own.length > 0) {
         veths.set(
           ghost,
           own.map(({ name }) => name),
         );
-      else await deleteInterfaces(fencing, netns.inode, lease.address, lease.ifname);
+      } else await deleteInterfaces(fencing, netns.inode, lease.address, lease.ifname);
       if (mayUnmount) toUnmount.push(netns);
     }),
   );

@@ -6,7 +6,7 @@ import type { LeaseRecord, Netns } from "../core/lease.ts";
 import { blindSpotOf, holderSign, idSign, isInodeReused, scanSign, threadSign, wireSign } from "../core/signs.ts";
 import type { Listing, Seen } from "../core/view.ts";
 import type { Subject } from "./adopt.ts";
-import { startEvidence } from "./starting.ts";
+import { isRightRuntime, startEvidence } from "./starting.ts";
 import type { StartContext } from "./starting.ts";
 
 export interface EvidenceContext extends StartContext {
@@ -26,9 +26,13 @@ function youngerNamespaces({ uptime }: LeaseRecord, { subjects, attachment }: Ev
 }
 
 /** The inode of the lease's netns, unless that number is known to have passed to another. */
-function ownInode({ record, isPresent }: Subject, context: EvidenceContext): number | undefined {
+function ownInode({ lease, record, cache, isPresent }: Subject, context: EvidenceContext): number | undefined {
   const netns = netnsOf(record.sandbox);
   if (!netns || isPresent.seen === "yes") return netns?.inode;
+  // A veth goes with its netns. With that gone and the address carried nowhere, the number is a stranger's.
+  if (cache?.hostInterfaces.length && wireSign(context.survey, lease.address, cache, netns.inode).seen === "no") {
+    return undefined;
+  }
   return isInodeReused(netns, record.uptime, context.survey, youngerNamespaces(record, context))
     ? undefined
     : netns.inode;
@@ -41,8 +45,9 @@ function isIdBack({ lease, isPresent }: Subject, { attachment }: EvidenceContext
 
 function ownerSign(subject: Subject, inode: number | undefined, context: EvidenceContext): Sign {
   const { survey, attachment } = context;
-  if (inode !== undefined && netnsOf(attachment?.sandbox)?.inode === inode)
+  if (inode !== undefined && netnsOf(attachment?.sandbox)?.inode === inode) {
     return yes("the ADD in hand names its netns");
+  }
   const thread = inode === undefined ? NO : threadSign(survey.scans, inode);
   if (thread.seen === "yes") return thread;
   return anyOf(
@@ -66,11 +71,16 @@ async function askRuntime({ asker }: LeaseRecord, context: EvidenceContext): Pro
   return listing;
 }
 
-function listedSign(listing: Seen<Listing> | undefined, containerId: string): Sign {
+function listedSign(
+  listing: Seen<Listing> | undefined,
+  record: LeaseRecord,
+  { session, survey }: EvidenceContext,
+): Sign {
   if (!listing?.value) return unseen(listing?.problem ?? "the runtime was not asked");
-  return listing.value.sandboxIds.has(containerId)
-    ? yes(`the runtime at ${listing.value.sockets.join(", ")} lists it`)
-    : NO;
+  const runtime = `the runtime at ${listing.value.sockets.join(", ")}`;
+  if (listing.value.sandboxIds.has(record.containerId)) return yes(`${runtime} lists it`);
+  if (session.network.runtimeEndpoint !== undefined || isRightRuntime(record, survey, listing.value)) return NO;
+  return unseen(`the runtime that asked for it is down, and ${runtime} is another`);
 }
 
 function blindSpot(
@@ -78,7 +88,8 @@ function blindSpot(
   { session: { host }, caller, isVouchedFor }: EvidenceContext,
 ): string | undefined {
   const mismatch = blindSpotOf(record.node, host.identity(), caller.kind === "add");
-  if (mismatch !== undefined || isVouchedFor || record.origin === "add") return mismatch;
+  const isComparable = record.origin === "add" && record.node.boot === host.identity().boot;
+  if (mismatch !== undefined || isVouchedFor || isComparable) return mismatch;
   return host.vantageProblem(lease.file?.modified ?? 0);
 }
 
@@ -104,7 +115,7 @@ export async function gatherEvidence(subject: Subject, context: EvidenceContext)
     wire: wireSign(survey, lease.address, cache, inode),
     holder: holderSign(survey, inode),
     blindSpot: blindSpot(subject, context),
-    listed: listedSign(listing, lease.containerId),
+    listed: listedSign(listing, record, context),
     start: startEvidence(subject, listing?.value, context),
     caller,
   };

@@ -1,4 +1,6 @@
 // Addresses that are in use without a lease: after `rm -rf`, or when somebody deleted a single file.
+import { contains, parseAddressOrCidr, spanOf } from "../core/address.ts";
+import type { Evidence } from "../core/evidence.ts";
 import { netnsOf } from "../core/lease.ts";
 import type { Lease } from "../core/lease.ts";
 import { isInRanges } from "../core/ranges.ts";
@@ -32,12 +34,35 @@ export async function findLostLeases(adoption: Adoption, isWanted: (address: str
 }
 
 /** For a lease deleted from a directory that is otherwise intact. That is most often host-local's DEL, and it stands. */
-export function isStillUsed({ lease, record, cache, isPresent }: Subject, survey: Survey): boolean {
-  const plugin = runningPlugin(survey.scans, lease.containerId)?.plugin;
+export function mayStillBeUsed(
+  { containerId }: Lease,
+  { wire, owner, isPresent, blindSpot }: Evidence,
+  survey: Survey,
+): boolean {
+  const plugin = runningPlugin(survey.scans, containerId)?.plugin;
   if (plugin) return plugin.command !== "DEL";
-  const inode = isPresent.seen === "yes" ? netnsOf(record.sandbox)?.inode : undefined;
-  if (survey.carriers.has(lease.address) || vethsOf(survey.links, lease.address, cache, inode).length > 0) return true;
-  return inode !== undefined && survey.wireProblem !== undefined;
+  return wire.seen !== "no" || owner.seen === "unseen" || isPresent.seen === "unseen" || blindSpot !== undefined;
+}
+
+/** A sandbox of this network whose address could not be read, if there may be one. */
+export function findUnreadSandbox(
+  rangeSets: readonly RangeSet[],
+  survey: Survey,
+  unread: readonly number[],
+): string | undefined {
+  const subnets = rangeSets.flat().map(({ subnet }) => spanOf(subnet));
+  const isInSubnets = (text: string): boolean => {
+    const address = parseAddressOrCidr(text);
+    return address !== undefined && subnets.some((subnet) => contains(subnet, address));
+  };
+  const bridges = survey.links.filter(({ cidrs }) => cidrs.some(isInSubnets)).map(({ name }) => name);
+  const stray = survey.strays.find(({ master = "" }) => bridges.includes(master));
+  if (stray) return `veth ${stray.name} leads to a netns that cannot be found`;
+  // Until the node holds the gateway, no pod has been on this network since it booted.
+  const isInUse = [...survey.carriers].some(
+    ([address, inodes]) => inodes.includes(survey.hostNetns) && isInSubnets(address),
+  );
+  return isInUse && unread.length > 0 ? survey.wireProblem : undefined;
 }
 
 /** The addresses that a netns carries with no lease to answer for it. */

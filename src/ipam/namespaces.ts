@@ -21,10 +21,10 @@ export class Namespaces {
   private readonly visits = new Map<number, Promise<void>>();
 
   /** In the order of a sandbox's life: its plugin, its veth, its address. A veth then has its netns among the pins. */
-  static async find(host: Host, { withLinks }: { withLinks: boolean }): Promise<Namespaces> {
+  static async find(host: Host): Promise<Namespaces> {
     const scan = host.scanProcesses();
     try {
-      return new Namespaces(host, scan, withLinks ? await host.nodeLinks() : [], undefined);
+      return new Namespaces(host, scan, await host.nodeLinks(), undefined);
     } catch (error) {
       return new Namespaces(host, scan, [], `the node's links cannot be listed: ${messageOf(error)}`);
     }
@@ -58,6 +58,11 @@ export class Namespaces {
 
   inodes(): number[] {
     return [...this.doors.keys()];
+  }
+
+  /** Those whose addresses have not been read. */
+  unread(): number[] {
+    return this.inodes().filter((inode) => !this.addresses.has(inode));
   }
 
   doorOf(inode: number): string | undefined {

@@ -80,8 +80,9 @@ export function findNetworks({ root, dataDir: onlyDir, network: onlyName }: Netw
     }));
   });
   const chosen = found.filter(({ bare }) => onlyName === undefined || bare.name === onlyName);
-  if (onlyName === undefined || chosen.length > 0)
+  if (onlyName === undefined || chosen.length > 0) {
     return chosen.map(({ bare, config }) => describe(root, bare, config));
+  }
 
   const names = found.map(({ bare }) => bare.name);
   const meant = nearestName(onlyName, names);

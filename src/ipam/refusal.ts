@@ -5,7 +5,7 @@ import { isInRanges } from "../core/ranges.ts";
 import type { RangeSet } from "../core/ranges.ts";
 import { describeTally } from "../core/verdict.ts";
 import type { Outcome } from "./settle.ts";
-import { describeLease } from "./sweep.ts";
+import { describeLease } from "./sweep-log.ts";
 import type { SweepReport } from "./sweep.ts";
 
 const MOST_EXAMPLES = 5;

@@ -20,8 +20,9 @@ const ownInode = ({ record, isPresent }: Judgement): number | undefined =>
 export async function objectionTo({ namespaces }: Assessment, judgement: Judgement): Promise<string | undefined> {
   const { lease, verdict, evidence } = judgement;
   if (verdict.state === "dead") return undefined;
-  if (verdict.state === "alive" || verdict.state === "ghost")
+  if (verdict.state === "alive" || verdict.state === "ghost") {
     return `it is ${verdict.state === "ghost" ? "a ghost" : "alive"}: ${verdict.reason}`;
+  }
   const inode = ownInode(judgement);
   if (inode !== undefined) await namespaces.readAddresses([inode]);
   const own =
@@ -38,8 +39,9 @@ async function silence({ host }: Session, assessment: Assessment, judgement: Jud
   const own = ownInode(judgement);
   // The node's own addresses are never handed out, so its interfaces can stay.
   const inodes = new Set([own ?? [], carriers.get(lease.address) ?? []].flat().filter((inode) => inode !== hostNetns));
-  for (const inode of inodes)
+  for (const inode of inodes) {
     await deleteInterfaces({ host, assessment }, inode, lease.address, inode === own ? lease.ifname : undefined);
+  }
   for (const { name } of vethsOf(links, lease.address, cache)) await deleteVeth(host, name);
 }
 

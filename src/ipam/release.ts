@@ -84,8 +84,9 @@ async function releaseWithoutLock(session: Session<Location>, owner: Owner, mayT
       // The links are listed first: once the file is gone, the address may get a new lease and a new link.
       const links = (mayTouchRecords && bestEffort(() => listFolder(paths.links))) || [];
       unlessAbsent(() => fs.unlinkSync(leasePath(paths, address)));
-      for (const link of links.filter((name) => name.startsWith(`${address}@`)))
+      for (const link of links.filter((name) => name.startsWith(`${address}@`))) {
         bestEffort(() => fs.unlinkSync(`${paths.links}/${link}`));
+      }
     }
   } finally {
     unlock?.();

@@ -2,7 +2,7 @@
 import type { LeaseRecord } from "../core/lease.ts";
 import { isReclaimable } from "../core/verdict.ts";
 import { bestEffort } from "../host/files.ts";
-import { claimLease, newToken, recordLease, removeLease } from "../store/changes.ts";
+import { claimLease, recordLease, relinkLease, removeLease } from "../store/changes.ts";
 import { leaseEvent } from "../store/events.ts";
 import { isUnchanged } from "../store/store.ts";
 import type { LockedStore } from "../store/transaction.ts";
@@ -38,18 +38,22 @@ function free(store: LockedStore, { lease, record, verdict }: Judgement): void {
 
 function restore(session: Session, store: LockedStore, judgement: Judgement): boolean {
   const { lease, record, verdict } = judgement;
-  // The old record stays until the new one is written: its link is left for tidyRecords.
-  if (!claimLease(store, lease.address, { ...withDoubt(session, judgement), token: newToken() })) return false;
+  if (!(lease.record ? relinkLease : claimLease)(store, lease.address, withDoubt(session, judgement))) return false;
   store.events.push({ ...leaseEvent("restore", lease.address, lease, record.pod), reason: verdict.reason });
   return true;
 }
 
-/** `obstacles` has an entry for each reclaimable lease that must stay. */
+interface Terms {
+  /** An entry for each reclaimable lease that must stay. */
+  readonly obstacles: ReadonlyMap<string, string>;
+  readonly mayAdopt: boolean;
+}
+
 export function settle(
   session: Session,
   store: LockedStore,
   assessment: Assessment,
-  obstacles: ReadonlyMap<string, string>,
+  { obstacles, mayAdopt }: Terms,
 ): Outcome[] {
   for (const lease of assessment.released.filter((released) => released.record && isUnchanged(store, released))) {
     removeLease(store, lease.address);
@@ -68,7 +72,7 @@ export function settle(
     }
     if (!lease.file) return restore(session, store, judgement) ? [{ ...judgement, action: "restored", obstacle }] : [];
     // A lease that cannot be recorded is still a lease.
-    if (!lease.file.problem) bestEffort(() => recordLease(store, lease, withDoubt(session, judgement)));
+    if (mayAdopt && !lease.file.problem) bestEffort(() => recordLease(store, lease, withDoubt(session, judgement)));
     return [{ ...judgement, action: "kept", obstacle }];
   });
 }

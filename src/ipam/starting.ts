@@ -1,5 +1,7 @@
 // The evidence on whether a CRI sandbox with no process can still be starting.
 import type { StartEvidence } from "../core/evidence.ts";
+import { TICKS_PER_SECOND } from "../core/lease.ts";
+import type { LeaseRecord } from "../core/lease.ts";
 import { vethsOf } from "../core/signs.ts";
 import { isSameProgram } from "../core/view.ts";
 import type { Listing, Survey } from "../core/view.ts";
@@ -32,9 +34,19 @@ function hasSuccessor(subject: Subject, { survey, subjects, attachment }: StartC
   );
 }
 
-function hasAskerEnded({ record: { asker } }: Subject, { scans }: Survey, listing: Listing): boolean {
-  if (!asker || !listing.executables.some((executable) => isSameProgram(executable, asker.executable))) return false;
-  return !scans.some(({ processes }) => processes.some(({ pid, start }) => pid === asker.pid && start === asker.start));
+function isAskerRunning({ asker }: LeaseRecord, { scans }: Survey): boolean {
+  return scans.some(({ processes }) => processes.some(({ pid, start }) => pid === asker?.pid && start === asker.start));
+}
+
+/** The same program, started after the ADD. One that ran beside the asker is another runtime. */
+function hasRestarted({ asker, uptime }: LeaseRecord, { servers }: Listing): boolean {
+  const since = Math.max(asker?.start ?? 0, Math.round(uptime * TICKS_PER_SECOND));
+  return servers.some(({ executable, start }) => start >= since && isSameProgram(executable, asker?.executable ?? ""));
+}
+
+/** For a runtime that was found by the asker's executable. */
+export function isRightRuntime(record: LeaseRecord, survey: Survey, listing: Listing): boolean {
+  return !record.asker || isAskerRunning(record, survey) || hasRestarted(record, listing);
 }
 
 function predates({ record: { sandbox }, cache }: Subject, { runningSince }: Listing): boolean {
@@ -44,7 +56,8 @@ function predates({ record: { sandbox }, cache }: Subject, { runningSince }: Lis
 export function startEvidence(subject: Subject, listing: Listing | undefined, context: StartContext): StartEvidence {
   const isAdopted = subject.record.origin !== "add";
   return {
-    askerEnded: listing !== undefined && hasAskerEnded(subject, context.survey, listing),
+    askerEnded:
+      listing !== undefined && hasRestarted(subject.record, listing) && !isAskerRunning(subject.record, context.survey),
     hasSuccessor: listing !== undefined && isAdopted && hasSuccessor(subject, context),
     predatesRuntime: listing !== undefined && isAdopted && predates(subject, listing),
     age: Math.max(0, context.now - subject.record.uptime),

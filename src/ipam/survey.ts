@@ -2,6 +2,7 @@
 import { netnsOf } from "../core/lease.ts";
 import { vethsOf } from "../core/signs.ts";
 import type { Link, Survey } from "../core/view.ts";
+import { inParallel } from "../host/tools.ts";
 import type { Adoption, Subject } from "./adopt.ts";
 import { awaitLinksGone } from "./link-wait.ts";
 
@@ -28,7 +29,23 @@ async function findStrays({ host, namespaces, cache }: Adoption): Promise<Link[]
   return strays();
 }
 
-export async function finishSurvey(adoption: Adoption, subjects: readonly Subject[]): Promise<Survey> {
+async function readSockets({ host, namespaces }: Adoption, subjects: readonly Subject[]): Promise<Map<number, string>> {
+  const sockets = new Map<number, string>();
+  await inParallel(subjects, async ({ record: { sandbox } }) => {
+    if (sandbox?.kind !== "process") return;
+    const door = namespaces.doorOf(sandbox.inode);
+    // Without it the netns is taken to be the lease's own, which keeps the lease.
+    const socket = door === undefined ? undefined : await host.kernelSocketIn(door).catch(() => undefined);
+    if (socket !== undefined && host.inodeAt(door ?? "") === sandbox.inode) sockets.set(sandbox.inode, socket);
+  });
+  return sockets;
+}
+
+export async function finishSurvey(
+  adoption: Adoption,
+  subjects: readonly Subject[],
+  isInventory: boolean,
+): Promise<Survey> {
   const { host, namespaces, node } = adoption;
   await namespaces.readAddresses(unexplainedInodes(adoption, subjects));
 
@@ -40,7 +57,8 @@ export async function finishSurvey(adoption: Adoption, subjects: readonly Subjec
       record.sandbox?.kind !== "vm" &&
       !carried.has(lease.address),
   );
-  const strays = traceless.some(({ cache }) => !cache?.hostInterfaces.length) ? await findStrays(adoption) : [];
+  const strays =
+    isInventory || traceless.some(({ cache }) => !cache?.hostInterfaces.length) ? await findStrays(adoption) : [];
   const veths = traceless.flatMap(({ lease, cache }) => vethsOf(namespaces.links, lease.address, cache));
   const mayBeDying = new Set(
     [...strays, ...veths].filter(({ leadsTo }) => leadsTo === undefined).map(({ name }) => name),
@@ -48,12 +66,15 @@ export async function finishSurvey(adoption: Adoption, subjects: readonly Subjec
   const stayed = await awaitLinksGone(host, [...mayBeDying]);
   const exists = ({ name }: Link): boolean => !mayBeDying.has(name) || stayed.has(name);
 
+  const sockets = await readSockets(adoption, traceless);
+
   return {
     scans: [namespaces.scan, host.scanProcesses()],
     pins: namespaces.pins,
     pinProblem: namespaces.pinProblem,
     hostNetns: host.hostNetns(),
     carriers: namespaces.carriers(),
+    sockets,
     links: namespaces.links.filter(exists),
     strays: strays.filter(exists),
     wireProblem: namespaces.problem,

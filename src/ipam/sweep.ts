@@ -1,13 +1,10 @@
 // The thorough sweep: read the leases, then judge and fence outside the store's lock, then free under it.
-import type { ReclaimMode } from "../core/config.ts";
-import { ErrorCode, toFailure } from "../core/errors.ts";
+import { ErrorCode, Failure } from "../core/errors.ts";
 import type { Caller } from "../core/evidence.ts";
-import { podName } from "../core/lease.ts";
-import { isReclaimable } from "../core/verdict.ts";
-import type { Occasion } from "../core/verdict.ts";
-import { beginAnchoring, finishAnchoring, isKnownDirectory } from "../store/anchor.ts";
+import { netnsOf } from "../core/lease.ts";
+import { beginAnchoring, finishAnchoring, mayHaveLostLeases } from "../store/anchor.ts";
 import { tidyRecords } from "../store/changes.ts";
-import { takeHostLocalLock } from "../store/host-local-lock.ts";
+import { makeLeaseDirectory } from "../store/lease-files.ts";
 import { awaitRelease, tryLock } from "../store/lock.ts";
 import type { Lock } from "../store/lock.ts";
 import { readCniPathNote, writeSweepNote } from "../store/notes.ts";
@@ -15,12 +12,15 @@ import type { SweepNote } from "../store/notes.ts";
 import { withStore } from "../store/transaction.ts";
 import type { LockedStore } from "../store/transaction.ts";
 import { assess, takeSnapshot } from "./assess.ts";
-import type { Assessment, Judgement, Snapshot } from "./assess.ts";
-import { fence } from "./fence.ts";
-import { askerKey } from "./quick-look.ts";
+import type { Assessment, Snapshot } from "./assess.ts";
+import { prepareToFree } from "./freeing.ts";
+import type { FreeingOptions } from "./freeing.ts";
+import { findUnreadSandbox } from "./inventory.ts";
+import { askerKey, needsInventory } from "./quick-look.ts";
 import type { Attachment, Session } from "./session.ts";
 import { SECOND_LOOK_SECONDS, settle } from "./settle.ts";
 import type { Outcome } from "./settle.ts";
+import { logOutcomes } from "./sweep-log.ts";
 
 const REMEMBERED_ASKERS = 4;
 
@@ -28,16 +28,13 @@ export interface Sweep extends Snapshot {
   readonly lock: Lock;
   readonly began: number;
   readonly isAnchoring: boolean;
+  readonly mayHaveLostLeases: boolean;
   readonly cniPath: string | undefined;
 }
 
-export interface SweepOptions {
+export interface SweepOptions extends FreeingOptions {
   readonly caller: Caller;
-  readonly occasion: Occasion;
-  readonly mode: ReclaimMode;
   readonly attachment?: Attachment;
-  readonly cniPath?: string;
-  readonly onProgress?: (step: string) => void;
 }
 
 export interface SweepReport {
@@ -47,50 +44,27 @@ export interface SweepReport {
 }
 
 /** Undefined while another call sweeps. */
-export function beginSweep(session: Session, store: LockedStore): Sweep | undefined {
+export function beginSweep(session: Session, store: LockedStore, caller: Caller["kind"]): Sweep | undefined {
   const lock = tryLock(session.paths.sweepLock);
   if (!lock) return undefined;
   try {
     const snapshot = takeSnapshot(store, session);
-    const isAnchoring = snapshot.isInventory && (!snapshot.note || !isKnownDirectory(session.paths));
+    // A command may not know the ranges, so the inventory that counts is an ADD's.
+    const isAnchoring = caller === "add" && needsInventory(store, snapshot.note);
+    const sweep = {
+      ...snapshot,
+      lock,
+      began: session.host.uptime(),
+      isAnchoring,
+      mayHaveLostLeases: isAnchoring && mayHaveLostLeases(session.paths),
+      cniPath: readCniPathNote(store),
+    };
+    makeLeaseDirectory(session.paths);
     if (isAnchoring) beginAnchoring(session.paths);
-    return { ...snapshot, lock, began: session.host.uptime(), isAnchoring, cniPath: readCniPathNote(store) };
+    return sweep;
   } catch (error) {
     lock.release();
     throw error;
-  }
-}
-
-/** Why the config or the occasion leaves a dead lease or a ghost where it is. */
-export function policyObstacle(
-  { lease, verdict }: Judgement,
-  { mode, occasion }: Pick<SweepOptions, "mode" | "occasion">,
-): string | undefined {
-  // A dead lease whose file is gone already is not put back.
-  if (!isReclaimable(verdict) || (!lease.file && verdict.state === "dead")) return undefined;
-  if (verdict.when === "shortage" && occasion !== "shortage")
-    return "it is freed when its grace period ends, or when an ADD would otherwise fail";
-  if (verdict.when === "request" && occasion === "always")
-    return "it is freed by sweep or GC, or when an ADD would otherwise fail";
-  return mode === "on" ? undefined : `reclaim is "${mode}"`;
-}
-
-export function describeLease({ lease, record }: Judgement): string {
-  const pod = podName(record.pod);
-  return `${lease.address} (${pod === undefined ? "" : `pod ${pod}, `}container ${lease.containerId.slice(0, 80) || "unknown"})`;
-}
-
-function logOutcomes({ log, network }: Session, outcomes: readonly Outcome[], options: SweepOptions): void {
-  for (const outcome of outcomes) {
-    const { action, verdict, obstacle } = outcome;
-    const subject = `${describeLease(outcome)} in ${network.name}: ${verdict.reason}`;
-    const isOnlyHeldByMode =
-      isReclaimable(verdict) && policyObstacle(outcome, { ...options, mode: "on" }) === undefined;
-    if (action === "freed") log(`reclaimed ${subject}`);
-    else if (action === "restored") log(`put back the deleted lease of ${subject}`);
-    else if (isOnlyHeldByMode && options.mode === "dry-run") log(`dry-run: would reclaim ${subject}`);
-    else if (isOnlyHeldByMode && options.mode === "on") log(`kept ${subject}; ${obstacle ?? ""}`);
-    else if (verdict.state === "unknown" && options.mode !== "off") log(`kept ${subject}`);
   }
 }
 
@@ -102,8 +76,6 @@ function noteSweep(
   options: SweepOptions,
 ): void {
   const { node, inUse, problem, judgements } = assessment;
-  // An operator who may not be on the node does not get to say what the node is.
-  if (options.caller.kind === "operator" && problem !== undefined) return;
   const earlier = sweep.note?.node.boot === node.boot ? sweep.note : undefined;
   const asker = options.attachment && askerKey(options.attachment);
   const askers = [...new Set([asker ?? [], earlier?.askers ?? []].flat())].slice(0, REMEMBERED_ASKERS);
@@ -119,42 +91,26 @@ function noteSweep(
     inventoryDue: sweep.isInventory ? retryAt : earlier?.inventoryDue,
   });
   store.journal.flush(store.lock);
-  // Without the ranges, or from a command with an old config, the inventory is left to the next ADD.
-  if (sweep.isAnchoring && options.caller.kind === "add") finishAnchoring(session.paths);
-  if (sweep.isInventory && problem !== undefined)
+  if (sweep.isAnchoring) finishAnchoring(session.paths);
+  if (sweep.isInventory && problem !== undefined) {
     session.log(`the inventory of ${session.network.name} is incomplete: ${problem}`);
+  }
 }
 
-/** Fences what may be freed, and takes host-local's lock if any file is to go. */
-async function prepareToFree(
-  session: Session,
-  sweep: Sweep,
-  assessment: Assessment,
-  options: SweepOptions,
-): Promise<{ obstacles: Map<string, string>; unlock?: () => void }> {
-  const obstacles = new Map<string, string>();
-  const unobstructed = (): Judgement[] =>
-    assessment.judgements.filter(({ lease, verdict }) => isReclaimable(verdict) && !obstacles.has(lease.address));
-  for (const judgement of assessment.judgements) {
-    const obstacle = policyObstacle(judgement, options);
-    if (obstacle !== undefined) obstacles.set(judgement.lease.address, obstacle);
-  }
-  if (options.mode !== "on" || unobstructed().length === 0) return { obstacles };
-
-  options.onProgress?.(`fencing ${unobstructed().length} of them`);
-  const problems = await fence(session.host, assessment, unobstructed(), options.cniPath ?? sweep.cniPath);
-  for (const [address, problem] of problems) obstacles.set(address, problem);
-  const onDisk = unobstructed().filter(({ lease }) => lease.file);
-  if (onDisk.length === 0) return { obstacles };
-  const isUrgent = options.occasion !== "always";
-  try {
-    return { obstacles, unlock: await takeHostLocalLock(session.paths, isUrgent ? session.patience.left : 0) };
-  } catch (error) {
-    const failure = toFailure(error);
-    if (isUrgent && failure.code === ErrorCode.tryAgain) throw failure;
-    for (const { lease } of onDisk) obstacles.set(lease.address, `cannot take host-local's lock: ${failure.message}`);
-    return { obstacles };
-  }
+/** With the leases gone and a sandbox out of sight, any address could be that sandbox's. */
+function assertNothingHidden(
+  { network, paths }: Session,
+  { survey, namespaces }: Assessment,
+  attachment: Attachment | undefined,
+): void {
+  const unread = namespaces.unread().filter((inode) => inode !== netnsOf(attachment?.sandbox)?.inode);
+  const hidden = findUnreadSandbox(network.rangeSets, survey, unread);
+  if (hidden === undefined) return;
+  throw new Failure(
+    ErrorCode.tryAgain,
+    `cannot tell which addresses are in use: the leases in ${paths.leases} were deleted, and ${hidden}`,
+    "mend that, delete the veth if its pod is gone, or reboot the node",
+  );
 }
 
 /** `then` runs under the same hold of the lock, so that an ADD claims what it freed before anyone else can. */
@@ -168,13 +124,16 @@ export async function finishSweep<Result>(
   try {
     options.onProgress?.(`judging ${sweep.leases.length} leases`);
     const assessment = await assess(session, sweep, options.caller, options.attachment);
-    const prepared = await prepareToFree(session, sweep, assessment, options);
+    if (sweep.mayHaveLostLeases) assertNothingHidden(session, assessment, options.attachment);
+    const prepared = await prepareToFree(session, assessment, { cniPath: sweep.cniPath, ...options });
     unlock = prepared.unlock;
     let outcomes: Outcome[] = [];
     return await withStore(session.paths, session.patience, (store) => {
       sweep.lock.assertHeld();
-      outcomes = settle(session, store, assessment, prepared.obstacles);
-      noteSweep(session, store, sweep, assessment, options);
+      // An operator who may not be on the node does not get to say what the node is.
+      const speaksForNode = options.caller.kind !== "operator" || assessment.problem === undefined;
+      outcomes = settle(session, store, assessment, { obstacles: prepared.obstacles, mayAdopt: speaksForNode });
+      if (speaksForNode) noteSweep(session, store, sweep, assessment, options);
       tidyRecords(store);
       return then(store, { outcomes, inUse: assessment.inUse, problem: assessment.problem });
     }).finally(() => logOutcomes(session, outcomes, options));
@@ -187,7 +146,9 @@ export async function finishSweep<Result>(
 /** Waits its turn, then sweeps. */
 export async function sweep(session: Session, options: SweepOptions): Promise<SweepReport> {
   for (;;) {
-    const begun = await withStore(session.paths, session.patience, (store) => beginSweep(session, store));
+    const begun = await withStore(session.paths, session.patience, (store) =>
+      beginSweep(session, store, options.caller.kind),
+    );
     if (begun) return finishSweep(session, begun, options, (_, report) => report);
     options.onProgress?.("waiting for another sweep");
     await awaitRelease(session.paths.sweepLock, session.patience);

@@ -12,15 +12,21 @@ export function isKnownDirectory(paths: StorePaths): boolean {
   return anchor !== undefined && anchor === inodeOf(paths.hostLocalLock);
 }
 
+/** False only at a plain switch from host-local, whose leases are all still there. */
+export function mayHaveLostLeases({ hostLocalLock, anchor }: StorePaths): boolean {
+  return inodeOf(hostLocalLock) === undefined || [anchor, `${anchor}.next`].some((file) => inodeOf(file) !== undefined);
+}
+
 /** Before the inventory looks. If the directory is deleted again meanwhile, it stays unknown. */
 export function beginAnchoring(paths: StorePaths): void {
-  fs.mkdirSync(paths.leases, { recursive: true, mode: 0o755 });
   fs.closeSync(openHostLocalLock(paths));
-  for (const file of [paths.anchor, `${paths.anchor}.next`]) unlessAbsent(() => fs.unlinkSync(file));
+  unlessAbsent(() => fs.unlinkSync(`${paths.anchor}.next`));
   linkOrExplain(paths.hostLocalLock, `${paths.anchor}.next`);
 }
 
 /** After the inventory's result is on disk. */
 export function finishAnchoring(paths: StorePaths): void {
+  // A rename between two names of one file would do nothing.
+  unlessAbsent(() => fs.unlinkSync(paths.anchor));
   fs.renameSync(`${paths.anchor}.next`, paths.anchor);
 }

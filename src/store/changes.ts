@@ -54,6 +54,19 @@ export function claimLease(store: LockedStore, address: string, record: LeaseRec
   }
 }
 
+/** Puts a deleted lease back from its second name. If that fails, its record still guards the address. */
+export function relinkLease(store: LockedStore, address: string, record: LeaseRecord): boolean {
+  store.leased.add(address);
+  try {
+    linkOrExplain(linkPath(store.paths, address, record.token), leasePath(store.paths, address));
+  } catch (error) {
+    if (errnoOf(error) !== "EEXIST") throw error;
+    return false;
+  }
+  store.journal.set(address, record);
+  return true;
+}
+
 export function removeLease(store: LockedStore, address: string): void {
   if (store.leased.has(address)) removeLeaseFile(store.paths, store.lock, address);
   store.leased.delete(address);

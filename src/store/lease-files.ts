@@ -15,6 +15,10 @@ export const leasePath = (paths: StorePaths, address: string): string => `${path
 export const linkPath = (paths: StorePaths, address: string, token: string): string =>
   `${paths.links}/${address}@${token}`;
 
+export function makeLeaseDirectory(paths: StorePaths): void {
+  fs.mkdirSync(paths.leases, { recursive: true, mode: 0o755 });
+}
+
 export function inodeOf(file: string): string | undefined {
   return unlessAbsent(() => fs.lstatSync(file, { bigint: true, throwIfNoEntry: false }))?.ino.toString();
 }

@@ -20,7 +20,9 @@ export function beat(marker: string): void {
 function parseMarker(name: string): { pid: number; start: number; isVisible: boolean } | undefined {
   const [pid, start, init, boot] = name.split(".");
   const [, , ownInit, ownBoot] = ownMarker().split(".");
-  return boot === ownBoot ? { pid: Number(pid), start: Number(start), isVisible: init === ownInit } : undefined;
+  // The boot ID alone is not enough: one /proc can show another than the next, as under LXD.
+  const isVisible = init === ownInit;
+  return isVisible || boot === ownBoot ? { pid: Number(pid), start: Number(start), isVisible } : undefined;
 }
 
 export function isOwnerDead(folder: string, name: string): boolean {

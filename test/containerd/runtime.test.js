@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Containerd, writeFlannelConfig } from "../testbed/containerd.js";
 import { addressOwners, makeSandbox, TestNetwork } from "../testbed/network.js";
 import { until } from "../testbed/node.js";
+import { startStandInRuntime } from "../testbed/stand-in-runtime.js";
 import { answersPing, CONTAINERD_PARTS, flannelNode, needsContainerd, OURS, runPods } from "./flannel-node.js";
 
 const ONE_ADDRESS = "10.1.42.1/30";
@@ -61,6 +62,17 @@ for (const part of CONTAINERD_PARTS) {
     assert.match((await addDirectly(node)).error.msg, FULL);
     await containerd.process.signal("SIGCONT");
     assert.deepEqual(await network.states(), { [(await starting).address]: "alive" });
+  });
+
+  test(`${part}: a second runtime from the same executable does not answer for the first`, options, async (t) => {
+    const { node, containerd, network } = await flannelNode(t, part, {
+      ipam: { ...OURS, gracePeriod: 0 },
+      subnet: ONE_ADDRESS,
+    });
+    await new Containerd(node, { part, name: "other" }).start();
+    const pod = await containerd.runPod("a");
+    await containerd.stopLikeMicrok8s();
+    assert.match((await network.verdicts())[pod.address].reason, /the runtime that asked for it is down/);
   });
 
   if (!leavesGhosts) continue;
@@ -124,6 +136,8 @@ for (const part of CONTAINERD_PARTS) {
       await node.sh('umount "$1"; rm "$1"', dead.netns);
       await assert.rejects(containerd.runPod("refused"), FULL);
 
+      // An earlier install has left its socket behind.
+      await (await startStandInRuntime(node, { socket: "/run/k3s/containerd/containerd.sock" })).kill();
       writeFlannelConfig(node, { ipam: OURS, subnet });
       await containerd.restart();
       const pods = [...living, await containerd.runPod("new")];

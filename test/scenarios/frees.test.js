@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { assertFrees, assertKeeps } from "../testbed/assertions.js";
 import { needs } from "../testbed/needs.js";
 import { deleteNetns, idOf, inodeOf, makeSandbox, rangeOf, startProcessIn, TestNetwork } from "../testbed/network.js";
@@ -25,36 +26,54 @@ test("every ADD sweeps, not only one on a full range", needs(), async (t) => {
   assert.deepEqual(Object.keys(network.leases()), ["10.1.0.3"]);
 });
 
-/** The kernel hands out the lowest free number, but other tests compete for it. */
-async function replaceWithSameInode(network, name) {
+async function startContainer(node, name) {
+  const running = await node.start("unshare", ["-n", "sleep", "infinity"]);
+  const netns = `/proc/${running.pid}/ns/net`;
+  await until("its netns", async () => (await inodeOf(node, netns)) !== (await inodeOf(node, "/proc/1/ns/net")));
+  return { ...running, id: idOf(name), netns };
+}
+
+const KINDS = {
+  mounted: { make: makeSandbox, end: deleteNetns },
+  "process's": { make: startContainer, end: (_, container) => container.kill() },
+};
+
+/** The kernel hands out the lowest free number, but other tests compete for it, so this may take rounds. */
+async function replaceWithSameInode(network, oldKind, nextKind, options) {
   const { node } = network;
   for (let round = 0; ; round++) {
-    const old = await network.addSandbox(`old-${round}`);
-    const inode = await inodeOf(node, old.netns);
-    await deleteNetns(node, old);
-    for (let spare = 0; spare < 30; spare++) {
-      const next = await makeSandbox(node, `spare-${round}-${spare}`);
-      if ((await inodeOf(node, next.netns)) !== inode) continue;
-      const netns = name ? old.netns : next.netns;
-      if (name) await node.sh('touch "$2"; mount --bind "$1" "$2"', next.netns, netns);
-      return { old, next: { ...next, netns } };
+    const old = await KINDS[oldKind].make(node, `old-${round}`);
+    const [address, inode] = [await network.add(old, options), await inodeOf(node, old.netns)];
+    await KINDS[oldKind].end(node, old);
+    await sleep(100);
+    for (let spare = 0; spare < 10; spare++) {
+      const next = await KINDS[nextKind].make(node, `spare-${round}-${spare}`);
+      if ((await inodeOf(node, next.netns)) === inode) return { old: { ...old, address }, next };
     }
-    await network.del(old);
+    await network.del(old, { direct: true });
   }
 }
 
-for (const samePath of [false, true]) {
-  test(
-    `a dead netns is freed when the next has its inode number${samePath ? " and its path" : ""}`,
-    needs(),
-    async (t) => {
-      const network = new TestNetwork(await bootNode(t), rangeOf(1));
-      const { old, next } = await replaceWithSameInode(network, samePath);
-      await startProcessIn(network.node, next);
-      await assertFrees(network, old.address, { sandbox: samePath ? next : undefined });
-    },
-  );
+for (const [oldKind, nextKind, via] of [
+  ["mounted", "mounted"],
+  ["mounted", "process's", "bridge"],
+  ["process's", "mounted"],
+  ["process's", "process's"],
+]) {
+  test(`a dead ${oldKind} netns is freed when a ${nextKind} one has its inode number`, needs("plugins"), async (t) => {
+    const network = new TestNetwork(await bootNode(t), { ...rangeOf(1), via });
+    const { old, next } = await replaceWithSameInode(network, oldKind, nextKind, { cached: Boolean(via) });
+    await startProcessIn(network.node, next);
+    await assertFrees(network, old.address);
+  });
 }
+
+test("a dead netns is freed when the next has its inode number and its path", needs(), async (t) => {
+  const network = new TestNetwork(await bootNode(t), rangeOf(1));
+  const { old, next } = await replaceWithSameInode(network, "mounted", "mounted");
+  await network.node.sh('touch "$2"; mount --bind "$1" "$2"', next.netns, old.netns);
+  await assertFrees(network, old.address, { sandbox: { ...next, netns: old.netns } });
+});
 
 test("a reboot frees everything", needs(), async (t) => {
   const network = new TestNetwork(await bootNode(t), rangeOf(2));
@@ -96,17 +115,11 @@ test("a node that is a container restarts with the same boot ID", needs("plugins
 test("a netns named by /proc/PID/ns/net is kept while the process runs, and freed when it ends", needs(), async (t) => {
   const network = new TestNetwork(await bootNode(t), rangeOf(1));
   const { node } = network;
-  const startContainer = async (name) => {
-    const running = await node.start("unshare", ["-n", "sleep", "infinity"]);
-    const netns = `/proc/${running.pid}/ns/net`;
-    await until("its netns", async () => (await inodeOf(node, netns)) !== (await inodeOf(node, "/proc/1/ns/net")));
-    return { ...running, id: idOf(name), netns };
-  };
-  const first = await startContainer("first");
+  const first = await startContainer(node, "first");
   const address = await network.add(first);
   await assertKeeps(network);
   await first.kill();
-  await assertFrees(network, address, { sandbox: await startContainer("second") });
+  await assertFrees(network, address, { sandbox: await startContainer(node, "second") });
 });
 
 test("the same ID gets its address again when its old sandbox is dead", needs(), async (t) => {
@@ -153,8 +166,9 @@ test("the address's neighbour entry goes with its lease", needs("plugins"), asyn
   const { node } = network;
   const dead = await network.addSandbox("dead", { cached: true });
   const living = await network.addSandbox("living", { cached: true });
-  for (const { address } of [dead, living])
+  for (const { address } of [dead, living]) {
     await node.sh('ip neigh replace "$1" lladdr 02:00:00:00:00:01 dev cni0 nud stale', address);
+  }
   await deleteNetns(node, dead);
 
   await node.command("sweep");

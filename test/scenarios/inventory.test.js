@@ -34,7 +34,7 @@ for (const [what, remedy] of Object.entries(REMEDIES)) {
       isOwnerKnown ? /\(6 alive\)/ : /\(4 alive, 2 in use with no lease\)/,
     );
     const request = { ...(await makeSandbox(node, "request")), args: `IP=${busy.address}` };
-    assert.equal((await network.call("ADD", request)).error.code, 102);
+    assert.equal((await network.call("ADD", request, { direct: true })).error.code, 102);
 
     await network.del(idle);
     assert.equal((await network.addSandbox("heir")).address, idle.address);

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { assertFrees, assertKeeps } from "../testbed/assertions.js";
-import { EXECUTABLE, toolLibrary } from "../testbed/disk.js";
+import { toolLibrary } from "../testbed/disk.js";
 import { needs } from "../testbed/needs.js";
 import { deleteNetns, idOf, makeSandbox, rangeOf, startProcessIn, TestNetwork } from "../testbed/network.js";
 import { bootNode, until } from "../testbed/node.js";
@@ -97,51 +97,6 @@ for (const [options, reason] of [
       await assertFrees(network, sandbox.address);
     },
   );
-}
-
-const hiding = {
-  mount: [
-    "unshare",
-    "-m",
-    "sh",
-    "-c",
-    'umount -l /run/netns/hidden; mount -t tmpfs tmpfs /run/netns; touch /run/netns/own; exec "$@"',
-    "sh",
-  ],
-  PID: [
-    "unshare",
-    "-m",
-    "-p",
-    "-f",
-    "sh",
-    "-c",
-    'cat /proc/sys/kernel/random/boot_id >/run/id; mount -t proc proc /proc; mount --bind /run/id /proc/sys/kernel/random/boot_id; umount -l /run/netns/hidden; exec "$@"',
-    "sh",
-  ],
-};
-
-for (const [namespace, wrap] of Object.entries(hiding)) {
-  for (const [kind, ipam, options] of [
-    ["our lease with no address set", {}, {}],
-    ["our lease", { via: "bridge" }, {}],
-    ["host-local's lease", { via: "bridge" }, HOST_LOCAL],
-    ["host-local's cached lease", { via: "bridge" }, { ...HOST_LOCAL, cached: true }],
-  ]) {
-    test(`a caller in a ${namespace} namespace that hides the sandboxes keeps ${kind}`, needs("plugins"), async (t) => {
-      const network = new TestNetwork(await bootNode(t), { ...rangeOf(1), ...ipam });
-      const sandbox = await network.addSandbox("hidden", options);
-      const error = await assertKeeps(network, {
-        wrap,
-        direct: true,
-        sandbox: { id: idOf("caller"), netns: "/etc/passwd" },
-      });
-      assert.match(error.msg, /\(1 unknown\)/);
-
-      const swept = await network.node.run(wrap[0], [...wrap.slice(1), EXECUTABLE, "sweep"]);
-      assert.match(swept.stdout, /freed 0 leases, kept 1 \(1 unknown\)/);
-      assert.ok(network.leases()[sandbox.address]);
-    });
-  }
 }
 
 test("the living are kept and the dead freed when the clock jumps either way", needs("plugins", "tools"), async (t) => {

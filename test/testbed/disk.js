@@ -30,8 +30,9 @@ function wrapTools(folder) {
     const script = `#!/bin/sh\n${env} exec '${partPath("tools", program)}' ${args.join(" ")} "$@"\n`;
     fs.writeFileSync(path.join(folder, name), script, { mode: 0o755 });
   };
-  for (const name of ["iptables", "ip6tables", "iptables-save", "ip6tables-save"])
+  for (const name of ["iptables", "ip6tables", "iptables-save", "ip6tables-save"]) {
     wrap(name, "usr/sbin/xtables-nft-multi", name);
+  }
   wrap("strace", "usr/bin/strace");
   wrap("runc", "usr/sbin/runc");
   fs.symlinkSync(partPath("tools", "bin/busybox"), path.join(folder, "busybox"));

@@ -39,8 +39,9 @@ export async function addressOwners(node) {
   const script =
     'for n in /run/netns/*; do nsenter --net="$n" ip -o addr show scope global 2>/dev/null | sed "s|^|${n##*/} |"; done';
   const owners = {};
-  for (const [, name, address] of (await node.sh(script)).matchAll(/^(\S+) .* inet6? (\S+)\//gm))
+  for (const [, name, address] of (await node.sh(script)).matchAll(/^(\S+) .* inet6? (\S+)\//gm)) {
     (owners[address] ??= []).push(name);
+  }
   return owners;
 }
 
@@ -153,3 +154,12 @@ export class TestNetwork {
 
 /** Room for `count` leases, from 10.1.0.2 on. */
 export const rangeOf = (count) => ({ subnet: "10.1.0.0/24", rangeStart: "10.1.0.2", rangeEnd: `10.1.0.${count + 1}` });
+
+const KEEP_BOOT_ID =
+  "f=/proc/sys/kernel/random/boot_id; cat $f >/run/id; mount -t proc proc /proc; mount --bind /run/id $f";
+
+/** Commands to run a caller under, so that it does not see the sandbox named "hidden". */
+export const HIDING = {
+  mount: ["unshare", "-m", "sh", "-c", 'umount -l /run/netns/hidden; mount -t tmpfs tmpfs /run/netns; exec "$@"', "sh"],
+  PID: ["unshare", "-m", "-p", "-f", "sh", "-c", `${KEEP_BOOT_ID}; umount -l /run/netns/hidden; exec "$@"`, "sh"],
+};

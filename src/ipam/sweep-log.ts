@@ -1,0 +1,26 @@
+// What a sweep says on stderr, which the runtime logs.
+import { podName } from "../core/lease.ts";
+import { isReclaimable } from "../core/verdict.ts";
+import type { Judgement } from "./assess.ts";
+import { policyObstacle } from "./freeing.ts";
+import type { Policy } from "./freeing.ts";
+import type { Session } from "./session.ts";
+import type { Outcome } from "./settle.ts";
+
+export function describeLease({ lease, record }: Judgement): string {
+  const pod = podName(record.pod);
+  return `${lease.address} (${pod === undefined ? "" : `pod ${pod}, `}container ${lease.containerId.slice(0, 80) || "unknown"})`;
+}
+
+export function logOutcomes({ log, network }: Session, outcomes: readonly Outcome[], policy: Policy): void {
+  for (const outcome of outcomes) {
+    const { action, verdict, obstacle } = outcome;
+    const subject = `${describeLease(outcome)} in ${network.name}: ${verdict.reason}`;
+    const isOnlyHeldByMode = isReclaimable(verdict) && policyObstacle(outcome, { ...policy, mode: "on" }) === undefined;
+    if (action === "freed") log(`reclaimed ${subject}`);
+    else if (action === "restored") log(`put back the deleted lease of ${subject}`);
+    else if (isOnlyHeldByMode && policy.mode === "dry-run") log(`dry-run: would reclaim ${subject}`);
+    else if (isOnlyHeldByMode && policy.mode === "on") log(`kept ${subject}; ${obstacle ?? ""}`);
+    else if (verdict.state === "unknown" && policy.mode !== "off") log(`kept ${subject}`);
+  }
+}
