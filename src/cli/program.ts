@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { CNI_VERSIONS, COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
 import { logLine, writeStderr, writeStdout } from "../host/output.ts";
+import { addDoctorCommand } from "./doctor.ts";
 import { addHistoryCommand } from "./history.ts";
 import { addInstallCommand } from "./install.ts";
 import { addListCommand } from "./list.ts";
@@ -24,6 +25,7 @@ function buildProgram(): Command {
   addReleaseCommand(program);
   addHistoryCommand(program);
   addMetricsCommand(program);
+  addDoctorCommand(program);
   addInstallCommand(program);
   addUninstallCommand(program);
   return addExamples(program, [

@@ -1,0 +1,99 @@
+import fs from "node:fs";
+import { text as readText } from "node:stream/consumers";
+import { InvalidArgumentError } from "commander";
+import type { Command } from "commander";
+import { parseAddressOrCidr, parseCidr, parseSpan } from "../core/address.ts";
+import { errnoOf, messageOf } from "../core/errors.ts";
+import { splitList } from "../core/flag-words.ts";
+import { parseNodeList } from "../core/node-list.ts";
+import type { ClusterNode } from "../core/node-list.ts";
+import { printable, quote } from "../core/text.ts";
+import { CHECKS, runChecks } from "../doctor/checks.ts";
+import type { CheckedFinding } from "../doctor/checks.ts";
+import { openFacts } from "../doctor/facts.ts";
+import type { Given } from "../doctor/facts.ts";
+import { STATUSES } from "../doctor/finding.ts";
+import type { Status } from "../doctor/finding.ts";
+import { logLine } from "../host/output.ts";
+import { addExamples, addNetworkOptions, jsonOption, markFailed, warnUnlessRoot } from "./options.ts";
+import type { NetworkOptions } from "./options.ts";
+import { paint, print, printJson } from "./terminal.ts";
+import type { Colour } from "./terminal.ts";
+
+const STATUS_COLOURS: Record<Status, Colour> = { ok: "green", warn: "yellow", fail: "red", skipped: "dim" };
+const STATUS_WIDTH = Math.max(...STATUSES.map(({ length }) => length)) + 2;
+const CHECK_WIDTH = Math.max(...CHECKS.map(({ name }) => name.length)) + 2;
+
+/** The parser of a flag that may be repeated, or hold several values with commas. */
+function listOf<Value>(what: string, parse: (text: string) => Value | undefined) {
+  return (list: string, earlier: readonly Value[] = []): Value[] => {
+    const items = splitList(list);
+    const values = (items.length > 0 ? items : [list]).map((text) => {
+      const value = parse(text);
+      if (value === undefined) throw new InvalidArgumentError(`${quote(text)} is not ${what}.`);
+      return value;
+    });
+    return [...earlier, ...values];
+  };
+}
+
+/** The file may be a pipe, and is never under `--root`. */
+async function readNodes(command: Command, file: string): Promise<ClusterNode[]> {
+  const name = file === "-" ? "the standard input" : file;
+  try {
+    const text = file === "-" ? await readText(process.stdin) : fs.readFileSync(file, "utf8");
+    return parseNodeList(name, text);
+  } catch (error) {
+    const cause = errnoOf(error) === undefined ? messageOf(error) : `${name} cannot be read: ${messageOf(error)}`;
+    return command.error(`error: --node-json: ${printable(cause)}`);
+  }
+}
+
+function printFindings(findings: readonly CheckedFinding[]): void {
+  for (const { check, status, message, fix } of findings) {
+    const label = paint(status.padEnd(STATUS_WIDTH), STATUS_COLOURS[status]) + paint(check.padEnd(CHECK_WIDTH), "bold");
+    print(label + paint(message));
+    const lead = status === "skipped" ? "needs: " : "fix: ";
+    if (fix !== null) print(" ".repeat(STATUS_WIDTH + CHECK_WIDTH) + paint(lead, "cyan") + paint(fix));
+  }
+  const countOf = (status: Status): number => findings.filter((finding) => finding.status === status).length;
+  print();
+  print(STATUSES.map((status) => `${countOf(status)} ${status}`).join(", "));
+}
+
+export function addDoctorCommand(program: Command): void {
+  const cidrs = listOf("a CIDR, such as 10.244.0.0/16", parseCidr);
+  const addresses = listOf("an IP address", parseAddressOrCidr);
+  const names = listOf("an interface's name or address", (text) => (/^[^\s,]+$/.test(text) ? text : undefined));
+  const spans = listOf("an address, a CIDR or FIRST-LAST", parseSpan);
+  const command = program
+    .command("doctor")
+    .description("find why this node's pods get no network, and say how to fix it; changes nothing")
+    .option("--pod-cidr <cidr>", "the whole cluster's pod CIDR (default: as the node's settings have it)", cidrs)
+    .option("--service-cidr <cidr>", "the cluster's service CIDR (default: as the node's settings have it)", cidrs)
+    .option("--iface <name|address>", "an --iface meant for flanneld", names)
+    .option("--public-ip <address>", "a --public-ip meant for flanneld", addresses)
+    .option("--vip <address>", "a virtual IP, beside those in kube-vip's manifests", addresses)
+    .option("--node-ip <address>", "the own address of a node of the cluster", addresses)
+    .option("--lb-range <range>", "a load balancer's pool, as a CIDR or FIRST-LAST", spans)
+    .option("--node-json <file>", "the output of `kubectl get nodes -o json`, or - for the standard input");
+  addNetworkOptions(command).addOption(jsonOption());
+  command.addHelpText(
+    "after",
+    `\nRepeat a flag for addresses or ranges to give several, or separate them with commas.\nIt exits 1 if a check fails. The checks:\n  ${CHECKS.map(({ name }) => name).join(", ")}`,
+  );
+  addExamples(command, [
+    ["doctor", "check this node, under host-local too"],
+    ["doctor --pod-cidr 192.168.0.0/16 --service-cidr 10.96.0.0/12", "try a plan, before there is a cluster"],
+    ["doctor --vip 192.168.1.10 --node-ip 192.168.1.11,192.168.1.12", "try an address for kube-vip"],
+    ["doctor --node-json <(kubectl get nodes -o json)", "check every node's podCIDR too"],
+  ]);
+  command.action(async (options: NetworkOptions & Given & { nodeJson?: string }) => {
+    const nodes = options.nodeJson === undefined ? undefined : await readNodes(command, options.nodeJson);
+    warnUnlessRoot();
+    const findings = await runChecks(openFacts({ ...options, nodes }, logLine));
+    if (findings.some(({ status }) => status === "fail")) markFailed();
+    if (options.json) printJson({ findings });
+    else printFindings(findings);
+  });
+}

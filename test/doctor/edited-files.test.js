@@ -1,0 +1,121 @@
+// Files that people edit read the same however they were saved, or get a message with the file, line and cause.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import {
+  clusterNode,
+  commandIn,
+  doctor,
+  K3S_CONFIG,
+  kubeVipPod,
+  LAYOUTS,
+  MICROK8S_ARGS,
+  nodeObject,
+  REAL,
+} from "./layouts.js";
+import { SUBNET_ENV, subnetEnv } from "./layouts.js";
+
+const NODES = "/run/nodes.json";
+const ARGS = ["--node-json", NODES];
+const nodeList = JSON.stringify({ items: [nodeObject("node-a", "10.42.1.0/24"), nodeObject("new")] }, null, 2);
+const saved = (text) => `\uFEFF\n${text.replaceAll("\n", "  \n\n")}`.replaceAll("\n", "\r\n");
+
+/** Each file has a fault, or a finding that shows it was read. */
+const FILES = [
+  {
+    file: SUBNET_ENV,
+    plain: subnetEnv("10.42.0.0/16", "10.43.1.1/24"),
+    quoted: `# by hand\nexport FLANNEL_NETWORK="10.42.0.0/16"\nFLANNEL_SUBNET='10.43.1.1/24'\n`,
+    shows: ["pod-cidr", "fail", /10\.43\.1\.0\/24/],
+    broken: ["FLANNEL_MTU=1450\nFLANNEL_SUBNET 10.42.1.1/24\n", "pod-cidr", "fail"],
+  },
+  ...[K3S_CONFIG, `${K3S_CONFIG}.d/50-net.yaml`].map((file) => ({
+    file,
+    plain: "flannel-iface: ens3\nservice-cidr: 192.168.0.0/16\n",
+    quoted: `---\n"flannel-iface": 'ens3' # the LAN\nservice-cidr: ["192.168.0.0/16"]\n`,
+    shows: ["flannel-iface", "fail", /"ens3"/],
+    broken: ["token: secret\n\tflannel-iface: ens3\n", "flannel-iface", "fail"],
+  })),
+  {
+    file: `${MICROK8S_ARGS}/flanneld`,
+    plain: "--iface=10.0.2.15\n--ip-masq=true\n",
+    quoted: `# --iface=eth0, and it's old\n--ip-masq=true --iface "10.0.2.15"`,
+    shows: ["flannel-iface", "fail", /"10\.0\.2\.15"/],
+    broken: ['--ip-masq=true\n--iface="eth0\n', "flannel-iface", "fail"],
+  },
+  {
+    file: "/etc/kubernetes/manifests/kube-vip.yaml",
+    plain: kubeVipPod("192.168.217.5"),
+    quoted: `---\n${kubeVipPod("'192.168.217.5'").replace('"6443"', "6443")}---\n`,
+    shows: ["vip-conflict", "fail", /primary address/],
+    broken: ["name: kube-vip\n\tspec: 1\n", "vip-conflict", "warn"],
+  },
+];
+
+for (const { file, plain, quoted, shows, broken } of FILES) {
+  test(`${file} reads the same with CRLF, a BOM, quotes and blank lines`, REAL, async (t) => {
+    const { node } = await clusterNode(t, "k3s");
+    node.write(file, plain);
+    const expected = await doctor(node);
+    expected.has(...shows);
+    for (const text of [saved(plain), saved(quoted)]) {
+      node.write(file, text);
+      assert.deepEqual((await doctor(node)).findings, expected.findings);
+    }
+    const [text, check, status] = broken;
+    node.write(file, text);
+    const report = await doctor(node);
+    report.has(check, status, new RegExp(`${file}, line [12]: \\S`));
+    assert.doesNotMatch(JSON.stringify(report.findings), /secret/);
+    node.write(file, Buffer.from(`\uFEFF${plain}`, "utf16le"));
+    (await doctor(node)).has(check, status, /save it as UTF-8/);
+  });
+}
+
+test("a conflist is read with CRLF and a BOM, which the runtime would refuse", REAL, async (t) => {
+  const { node } = await clusterNode(t, "k3s");
+  const { conflist } = LAYOUTS.k3s;
+  const expected = await doctor(node);
+  node.write(conflist, saved(node.read(conflist)));
+  const report = await doctor(node);
+  const mark = report.has("install", "warn", /10-flannel\.conflist, line 1: .*byte order mark/);
+  assert.deepEqual(
+    report.findings.filter((finding) => finding !== mark),
+    expected.findings,
+  );
+  await node.sh(commandIn(mark));
+  assert.deepEqual((await doctor(node)).findings, expected.findings);
+  node.write(conflist, '{\n  "name": "cbr0",\n  "plugins": [],\n}\n');
+  (await doctor(node)).has("install", "fail", /10-flannel\.conflist, line 4: it is not valid JSON/);
+});
+
+test(
+  "--node-json reads the same from a file, a pipe and Windows, and refuses what is no list of nodes",
+  REAL,
+  async (t) => {
+    const { node } = await clusterNode(t, "k3s");
+    node.write(NODES, nodeList);
+    const expected = await doctor(node, ARGS);
+    expected.has("pod-cidr", "fail", /no spec\.podCIDR: new/);
+    node.write(NODES, saved(nodeList));
+    assert.deepEqual((await doctor(node, ARGS)).findings, expected.findings);
+    assert.deepEqual(
+      (await doctor(node, ["--node-json", "-"], { input: saved(nodeList) })).findings,
+      expected.findings,
+    );
+    const wrap = ["bash", "-c", `exec "$@" <(cat ${NODES})`, "bash"];
+    assert.deepEqual((await doctor(node, ["--node-json"], { wrap })).findings, expected.findings);
+
+    for (const [text, pattern] of [
+      ["", /nodes\.json: it is empty/],
+      ["NAME STATUS\nnode-a Ready\n", /nodes\.json, line 1: it is not valid JSON/],
+      [{ items: [] }, /it lists no nodes/],
+      [{ items: [{ kind: "Pod", metadata: { name: "web" } }] }, /items\.0\.kind is not a node's/],
+      [nodeObject("node-a", "10.42.1.0"), /node node-a has the podCIDR "10\.42\.1\.0"/],
+    ]) {
+      node.write(NODES, text);
+      const { status, stderr } = await node.command("doctor", ...ARGS);
+      assert.equal(status, 2);
+      assert.match(stderr, pattern);
+    }
+  },
+);

@@ -1,0 +1,88 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { clusterNode, commandIn, doctor, K3S_CONFIG, lanNode, MICROK8S_ARGS, REAL, startNamed } from "./layouts.js";
+
+const CHECK = "flannel-iface";
+
+test("--iface takes a name or an address of either family, and the first that exists", REAL, async (t) => {
+  const node = await lanNode(t);
+  for (const value of ["eth0", "192.168.217.5", "FD00:217:0::5", "gone0,eth0"]) {
+    (await doctor(node, ["--iface", value])).has(CHECK, "ok", /which is this node's eth0/);
+  }
+  const stale = (await doctor(node, ["--iface", "10.0.2.15"])).has(
+    CHECK,
+    "fail",
+    /no interface has that address; the node has eth0 \(192\.168\.217\.5/,
+  );
+  assert.match(stale.fix, /such as eth0/);
+  (await doctor(node, ["--iface", "ens3"])).has(CHECK, "fail", /no interface has that name/);
+  (await doctor(node, ["--iface", "switch0"])).has(CHECK, "fail", /has no address/);
+});
+
+test("a public IP that no interface has fails on the LAN, and may be a NAT's elsewhere", REAL, async (t) => {
+  const report = await doctor(await lanNode(t), ["--public-ip", "192.168.217.5,192.168.217.77,203.0.113.9"]);
+  report.has(CHECK, "ok", /"192\.168\.217\.5"/);
+  report.has(CHECK, "fail", /"192\.168\.217\.77"/);
+  assert.match(report.has(CHECK, "warn", /"203\.0\.113\.9"/).fix, /NAT/);
+});
+
+test("a running flanneld's flags and environment are read", REAL, async (t) => {
+  const node = await lanNode(t);
+  for (const [args, env, status, pattern] of [
+    [
+      ["--ip-masq", "--iface=10.0.2.15"],
+      {},
+      "fail",
+      /--iface in the running flanneld \(process \d+\) is "10\.0\.2\.15"/,
+    ],
+    [["-iface", "ens3"], {}, "fail", /"ens3"/],
+    [[], { FLANNELD_IFACE: "ens4" }, "fail", /"ens4"/],
+    [["--iface=eth0"], { FLANNELD_IFACE: "ens4" }, "ok", /"eth0"/],
+    [["--iface=ens3", "--iface-regex=eth.*"], {}, "warn", /"ens3"/],
+    [["--public-ipv6=fd00:217::77"], {}, "fail", /"fd00:217::77"/],
+  ]) {
+    const flanneld = await startNamed(node, "flanneld", args, env);
+    (await doctor(node)).has(CHECK, status, pattern);
+    await flanneld.kill();
+  }
+});
+
+test("microk8s's args are read, unless it runs Calico", REAL, async (t) => {
+  const node = await lanNode(t);
+  node.write(`${MICROK8S_ARGS}/flanneld`, "--iface=10.0.2.15\n--public-ip=${MY_ADDRESS}\n");
+  const report = await doctor(node);
+  assert.match(
+    report.has(CHECK, "fail", /args\/flanneld is "10\.0\.2\.15"/).fix,
+    /snap restart microk8s\.daemon-flanneld/,
+  );
+  report.has(CHECK, "skipped", /only known at start/);
+  node.write("/var/snap/microk8s/current/var/lock/no-flanneld", "");
+  assert.deepEqual((await doctor(node)).raised, []);
+});
+
+test("k3s's flannel-iface is read from config.yaml, its drop-ins and its unit", REAL, async (t) => {
+  const node = await lanNode(t);
+  node.write(K3S_CONFIG, "flannel-iface: 192.168.217.5\n");
+  (await doctor(node)).has(CHECK, "fail", /config\.yaml is "192\.168\.217\.5", but k3s takes only an interface's name/);
+  node.write(`${K3S_CONFIG}.d/10-net.yaml`, "flannel-iface: eth0\n");
+  (await doctor(node)).passes(CHECK);
+  node.write(
+    "/etc/systemd/system/k3s-agent.service",
+    "[Service]\nExecStart=/usr/local/bin/k3s agent '--flannel-iface' 'ens3'\n",
+  );
+  assert.match(
+    (await doctor(node)).has(CHECK, "fail", /k3s-agent\.service is "ens3"/).fix,
+    /systemctl restart k3s-agent/,
+  );
+});
+
+test("a VXLAN device bound to an address that is gone fails, in both families", REAL, async (t) => {
+  const { node } = await clusterNode(t, "kube-flannel");
+  await node.sh("ip link add flannel-v6.1 type vxlan id 1 local fd00:217::5 dev eth0 dstport 8472");
+  (await doctor(node)).passes(CHECK);
+  await node.sh("ip address flush dev eth0 scope global; ip address add 192.168.217.50/24 dev eth0");
+  const report = await doctor(node);
+  await node.sh(commandIn(report.has(CHECK, "fail", /flannel\.1 sends from 192\.168\.217\.5, which no interface has/)));
+  await node.sh(commandIn(report.has(CHECK, "fail", /flannel-v6\.1 sends from fd00:217::5,/)));
+  assert.deepEqual((await doctor(node)).raised, []);
+});

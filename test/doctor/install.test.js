@@ -1,0 +1,137 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { EXECUTABLE } from "../testbed/disk.js";
+import { TestNetwork } from "../testbed/network.js";
+import { clusterNode, commandIn, conflistOf, doctor, K3S_CONFIG, MICROK8S_ARGS, REAL } from "./layouts.js";
+
+const CHECK = "install";
+
+test("an upgrade that brings host-local back fails", REAL, async (t) => {
+  const { node, addPod, conflist } = await clusterNode(t, "kube-flannel");
+  await addPod("web");
+  node.write(conflist, conflistOf("kube-flannel", "host-local"));
+  const { fix } = (await doctor(node)).has(
+    CHECK,
+    "fail",
+    /its IPAM is host-local again, though .* has served this network/,
+  );
+  assert.match(fix, /host-local-gc install/);
+});
+
+test("a config that sorts first wins, and the fix moves it away", REAL, async (t) => {
+  const { node } = await clusterNode(t, "kube-flannel");
+  node.write("/etc/cni/net.d/05-old one.conflist", conflistOf("kube-flannel", "host-local"));
+  await node.sh(
+    commandIn(
+      (await doctor(node)).has(
+        CHECK,
+        "fail",
+        /05-old one\.conflist wins over 10-flannel\.conflist, and its IPAM is host-local/,
+      ),
+    ),
+  );
+  assert.deepEqual((await doctor(node)).raised, []);
+});
+
+for (const [platform, file, text, pattern] of [
+  [
+    "microk8s",
+    `${MICROK8S_ARGS}/flannel-template.conflist`,
+    conflistOf("microk8s", "host-local"),
+    /template\.conflist, which will bring host-local back/,
+  ],
+  ["k3s", K3S_CONFIG, "", /unless flannel-cni-conf is set/],
+  [
+    "kube-flannel",
+    "/var/lib/kubelet/pods/1234/volumes/kubernetes.io~configmap/flannel-cfg/cni-conf.json",
+    conflistOf("kube-flannel", "host-local"),
+    /cni-conf\.json, which will bring host-local back/,
+  ],
+]) {
+  test(`a change that ${platform}'s next start would undo is a warning`, REAL, async (t) => {
+    const { node } = await clusterNode(t, platform);
+    node.write(file, text);
+    (await doctor(node)).has(CHECK, "warn", pattern);
+  });
+}
+
+test("a missing plugin is named, flannel's delegate and the IPAM too", REAL, async (t) => {
+  const { node, plugins } = await clusterNode(t, "k3s");
+  await node.sh('cd "$1"; rm bridge bandwidth host-local-gc; touch bandwidth', plugins);
+  (await doctor(node)).has(CHECK, "fail", /data\/cni has no executable bridge, bandwidth, host-local-gc,/);
+});
+
+test("an executable that does not start in the runtime's environment fails", REAL, async (t) => {
+  const { node, plugins } = await clusterNode(t, "microk8s");
+  await node.sh('rm "$1/host-local-gc"', plugins);
+  const script = `#!/bin/sh\ncase "$LD_LIBRARY_PATH" in /snap/*) echo wrong libstdc++ >&2; exit 127; esac\nexec ${EXECUTABLE}\n`;
+  node.write(`${plugins}/host-local-gc`, script, { mode: 0o755 });
+  (await doctor(node)).has(CHECK, "fail", /does not answer VERSION .*: wrong libstdc\+\+/);
+});
+
+test("the config's faults are named", REAL, async (t) => {
+  const { node, conflist } = await clusterNode(t, "kube-flannel");
+  const withIpam = (ipam) => ({
+    ...conflistOf("kube-flannel"),
+    plugins: [{ type: "flannel", ipam: { type: "host-local-gc", ...ipam } }],
+  });
+  for (const [text, status, pattern] of [
+    [{ ...withIpam({}), cniVersion: "2.0.0" }, "fail", /asks for CNI "2\.0\.0"/],
+    [withIpam({ reclaim: "maybe" }), "fail", /10-flannel\.conflist: .*reclaim/],
+    [withIpam({ gracePeriot: 5 }), "warn", /did you mean "gracePeriod"/],
+  ]) {
+    node.write(conflist, text);
+    (await doctor(node)).has(CHECK, status, pattern);
+  }
+});
+
+test("the executable is known under host-local's name, and another IPAM is left alone", REAL, async (t) => {
+  const { node, conflist } = await clusterNode(t, "kube-flannel", { ipamType: "host-local" });
+  await node.sh('ln -sf "$1" /opt/cni/bin/host-local; ln -s bridge /opt/cni/bin/static', EXECUTABLE);
+  const report = await doctor(node);
+  report.passes(CHECK);
+  report.has(CHECK, "ok", /bin\/host-local answers VERSION/);
+  node.write(conflist, { name: "lan", plugins: [{ type: "macvlan", ipam: { type: "static" } }] });
+  (await doctor(node)).has(CHECK, "ok", /its IPAM is static, so there is no host-local to replace/);
+});
+
+test("a missing tool is named, with its package", REAL, async (t) => {
+  const { node } = await clusterNode(t, "kube-flannel");
+  await node.sh('for tool in flock nsenter; do mount --bind /dev/null "$(command -v $tool)"; done');
+  assert.match((await doctor(node)).has(CHECK, "fail", /has no flock, nsenter in/).fix, /install util-linux`/);
+});
+
+test("doctor follows install, an upgrade that undoes it, and uninstall", REAL, async (t) => {
+  const { node, conflist } = await clusterNode(t, "kube-flannel", { ipamType: "host-local" });
+  await node.sh("rm /opt/cni/bin/host-local-gc");
+  await node.sh(commandIn((await doctor(node)).has(CHECK, "warn", /its IPAM is host-local/)));
+  assert.deepEqual((await doctor(node)).raised, []);
+  node.write(conflist, conflistOf("kube-flannel", "host-local"));
+  await node.sh(
+    commandIn((await doctor(node)).has(CHECK, "fail", /again, though host-local-gc install has switched it/)),
+  );
+  assert.deepEqual((await doctor(node)).raised, []);
+
+  const ours = new TestNetwork(node, { name: "cbr0", subnet: "10.244.1.0/24" });
+  await ours.addSandbox("web", { cached: true });
+  assert.equal((await node.command("uninstall")).status, 0);
+  assert.ok(node.exists("/opt/cni/bin/host-local-gc"));
+  (await doctor(node)).has(CHECK, "warn", /its IPAM is host-local, which never/);
+});
+
+test("containerd's own plugin folder counts, and Multus hands on to the next config", REAL, async (t) => {
+  const { node } = await clusterNode(t, "kube-flannel");
+  node.write("/etc/cni/net.d/00-multus.conf", { name: "multus-cni-network", type: "multus-shim" });
+  assert.deepEqual((await doctor(node)).raised, []);
+  node.write("/etc/containerd/config.toml", '[plugins.cri.cni]\n  bin_dir = "/opt/elsewhere"\n');
+  (await doctor(node)).has(CHECK, "fail", /^\/opt\/elsewhere has no executable flannel/);
+});
+
+test("k3s is followed to a data-dir of its own", REAL, async (t) => {
+  const { node } = await clusterNode(t, "k3s");
+  await node.sh("mv /var/lib/rancher/k3s /var/lib/k3s-data");
+  node.write(`${K3S_CONFIG}.d/data.yaml`, "data-dir: /var/lib/k3s-data\n");
+  const report = await doctor(node);
+  report.has(CHECK, "ok", /^\/var\/lib\/k3s-data\/data\/cni has every plugin/);
+  assert.deepEqual(report.raised, []);
+});
