@@ -44,8 +44,9 @@ function unfinished(error: unknown): Finding {
 
 async function runCheck({ run, readsInterfaces }: Check, facts: Facts): Promise<Finding[]> {
   const findings = await run(facts).catch((error: unknown) => [unfinished(error)]);
-  if (!readsInterfaces || findings.every(({ status }) => status === "skipped") || !isOutsideNodeNetns())
+  if (!readsInterfaces || findings.every(({ status }) => status === "skipped") || !isOutsideNodeNetns()) {
     return findings;
+  }
   const message = "this is not the network namespace of PID 1, so the interfaces compared may not be the node's";
   return [...findings, skipped(message, AS_ROOT)];
 }

@@ -107,7 +107,8 @@ export async function checkCidrOverlap(facts: Facts): Promise<Finding[]> {
   const { pods, services } = facts.clusterRanges();
   const isCluster = pods.length + services.length > 0;
   if (isCluster && pods.length === 0) findings.push(skipped("the pod CIDR is not known", "Give it with --pod-cidr."));
-  if (isCluster && services.length === 0)
+  if (isCluster && services.length === 0) {
     findings.push(skipped("the service CIDR is not known", "Give it with --service-cidr."));
+  }
   return [...findings, ...unread, ...surroundings.errors.map((error) => unreadable(error))];
 }

@@ -99,8 +99,9 @@ function judgeIfaces(network: NodeNetwork, choice: Choice): Finding {
   );
   const subject = `${setting} is ${ifaces.map(quote).join(" or ")}`;
   if (usable) return ok(`${subject}, which is this node's ${usable.name}`);
-  if (ifaces.some(isComputed))
+  if (ifaces.some(isComputed)) {
     return skipped(`${subject}, which is only known at start`, "Give its value with --iface.");
+  }
 
   const best = candidatesOf(network)[0]?.name;
   const fix = `Set it to ${best === undefined ? "an interface with an address" : `an interface's name, such as ${best}`}, or remove it to use the default route's.${restart}`;

@@ -117,8 +117,9 @@ function judgeChain({ root, conflist, pluginFolder }: Winner): Finding {
 async function judgeVersion({ root, file, conflist, pluginFolder }: Winner, name: string): Promise<Finding[]> {
   if (!hasProgram(root, pluginFolder, name)) return [];
   const program = `${pluginFolder}/${name}`;
-  if (root !== "/" && process.geteuid?.() !== 0)
+  if (root !== "/" && process.geteuid?.() !== 0) {
     return [skipped(`${program} cannot be run inside ${root}`, "Run doctor as root.")];
+  }
   const { value: versions, problem } = await askPluginVersions(root, program);
   if (problem !== undefined) {
     return [

@@ -106,8 +106,9 @@ test("without root it says so, and still checks what anybody can see", REAL, asy
   const wrap = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
   const report = await doctor(node, ["--pod-cidr", "192.168.0.0/16"], { wrap, executable: "/run/doctor" });
   assert.match(report.stderr, /you are not root/);
-  for (const check of ["leaks", "duplicates", "install"])
+  for (const check of ["leaks", "duplicates", "install"]) {
     assert.match(report.has(check, "skipped", /EACCES/).fix, /as root/);
+  }
   report.has("cidr-overlap", "fail", /192\.168\.217\.5/);
 });
 

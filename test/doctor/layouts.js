@@ -84,8 +84,9 @@ export async function clusterNode(t, platform, { backend = "vxlan", ipamType } =
   node.write(layout.conflist, conflist);
   node.write(layout.subnetEnv, subnetEnv(`${net}.0.0/16`, `${net}.1.1/24`));
   writePlatformFiles(node, platform, conflist, backend);
-  if (layout.plugins !== PLUGIN_FOLDER)
+  if (layout.plugins !== PLUGIN_FOLDER) {
     await node.sh('mkdir -p "$1"; cp -P "$2"/* "$1"', layout.plugins, PLUGIN_FOLDER);
+  }
   await node.sh(
     backend === "vxlan"
       ? `ip link add flannel.1 type vxlan id 1 local 192.168.217.5 dev eth0 dstport 8472 nolearning

@@ -113,8 +113,9 @@ test("duplicates follows a deleted lease directory from no lease to two owners",
   const report = await doctor(node);
   for (const address of ["10.1.0.2", "fd00:1::2"]) {
     const { message } = report.has("duplicates", "fail", new RegExp(`${address} is in 2 namespaces`));
-    for (const pod of ["old", "new"])
+    for (const pod of ["old", "new"]) {
       assert.match(message, new RegExp(`pod default/${pod} in netns /run/netns/${pod}`));
+    }
   }
 });
 
