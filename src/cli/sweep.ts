@@ -67,7 +67,9 @@ async function sweepNetwork(session: Session, wantsDryRun: boolean): Promise<Swe
   if (network.reclaim !== "on") {
     logLine(`nothing is freed in ${network.name}: its config has "reclaim": "${network.reclaim}"`);
   }
-  const isUnused = listFolder(paths.leases).length + listFolder(paths.home).length === 0;
+  // A network that has never had a pod is left without a store.
+  const isUnused =
+    [listFolder(paths.leases), listFolder(paths.home), host.readCache(network).entries].flat().length === 0;
   let step = "judging its leases";
   const progress = setInterval(() => logLine(`${network.name}: ${step}...`), PROGRESS_EVERY_MS);
   const work =

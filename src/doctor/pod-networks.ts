@@ -8,7 +8,7 @@ import type { SubnetEnv } from "../core/subnet-env.ts";
 import { microk8sRunsFlannel } from "../host/components.ts";
 import { configFilesIn, configFolders, readConflist, readSubnetEnv, subnetFileOf } from "../host/conflists.ts";
 import { bestEffort, underRoot } from "../host/files.ts";
-import { K3S_HOME, PLATFORMS } from "../host/platforms.ts";
+import { PLATFORMS } from "../host/platforms.ts";
 import type { NetworkFilter } from "../ipam/networks.ts";
 import { attemptEach } from "./gathered.ts";
 import type { Gathered } from "./gathered.ts";
@@ -69,10 +69,7 @@ export function readPodNetworks(
   { root, network: onlyName }: NetworkFilter,
   k3sHome: string | undefined,
 ): Gathered<PodNetwork> {
-  const folders = new Set(
-    [k3sHome === undefined || k3sHome === K3S_HOME ? [] : `${k3sHome}/agent/etc/cni/net.d`, configFolders()].flat(),
-  );
-  const { values, errors } = attemptEach({ values: [...folders], errors: [] }, (folder) =>
+  const { values, errors } = attemptEach({ values: configFolders(k3sHome), errors: [] }, (folder) =>
     configFilesIn(root, folder).flatMap((file, position) => {
       const conflist = readConflist(root, file).value;
       const plugin = conflist && allocatingPlugin(conflist);

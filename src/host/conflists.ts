@@ -7,13 +7,14 @@ import { parseSubnetEnv } from "../core/subnet-env.ts";
 import type { SubnetEnv } from "../core/subnet-env.ts";
 import type { Seen } from "../core/view.ts";
 import { listFolder, readBounded, underRoot } from "./files.ts";
-import { PLATFORMS } from "./platforms.ts";
+import { K3S_HOME, PLATFORMS } from "./platforms.ts";
 
 export const readNodeFile = (root: string, file: string): string => readBounded(underRoot(root, file)).text;
 
-/** NETCONFPATH is cnitool's. */
-export function configFolders(): string[] {
-  const folders = Object.values(PLATFORMS).map(({ configFolder }) => configFolder);
+/** NETCONFPATH is cnitool's, and `k3sHome` is k3s's `data-dir`. */
+export function configFolders(k3sHome = K3S_HOME): string[] {
+  const usual = Object.values(PLATFORMS).map(({ configFolder }) => configFolder);
+  const folders = [...(k3sHome === K3S_HOME ? [] : [`${k3sHome}/agent/etc/cni/net.d`]), ...usual];
   return [...new Set([process.env.NETCONFPATH || [], folders].flat())];
 }
 

@@ -2,7 +2,7 @@
 import fs from "node:fs";
 import { seesEveryProcess } from "../core/signs.ts";
 import { bestEffort } from "./files.ts";
-import { nodeIdentity, statusOf, wallTimeOf } from "./identity.ts";
+import { nodeIdentity, readProc, statusOf, wallTimeOf } from "./identity.ts";
 
 const OVERLAY_FS = 0x794c7630;
 
@@ -13,9 +13,11 @@ function isSameFile(one: string, other: string): boolean | undefined {
   });
 }
 
+/** A container as Docker or Podman starts it: an overlay for a root, or their marker and a network of its own. */
 function isInContainer(): boolean {
   const hasMarker = ["/.dockerenv", "/run/.containerenv"].some((marker) => fs.existsSync(marker));
-  return !seesEveryProcess(nodeIdentity()) && (hasMarker || fs.statfsSync("/").type === OVERLAY_FS);
+  const hasUplink = /^\S+\t00000000\t/m.test(readProc("self/net/route"));
+  return !seesEveryProcess(nodeIdentity()) && ((hasMarker && hasUplink) || fs.statfsSync("/").type === OVERLAY_FS);
 }
 
 /**

@@ -78,7 +78,7 @@ export async function assess(
     (isInventory || knownInUse.some((used) => used.address === address)) &&
     isInRanges(network.rangeSets, address);
   const subjects = [...(await toSubjects(adoption, leases)), ...(await findLostLeases(adoption, mayBeLost))];
-  const survey = await finishSurvey(adoption, subjects, isInventory);
+  const survey = await finishSurvey(adoption, subjects, isInventory || knownInUse.length > 0);
 
   const isVouchedFor = caller.kind !== "operator" || note?.node.boot === current.boot;
   const context = {
@@ -104,11 +104,16 @@ export async function assess(
   const scan = scanSign(survey.scans);
   const problem =
     blindSpotOf(node, current, caller.kind === "add") ??
-    (isVouchedFor ? undefined : host.vantageProblem(0)) ??
+    (isVouchedFor
+      ? undefined
+      : host.vantageProblem(
+          leases.reduce((oldest, { file }) => Math.min(oldest, file?.modified ?? Infinity), Infinity),
+        )) ??
     (scan.seen === "no" ? (survey.pinProblem ?? survey.wireProblem) : scan.detail);
   const seenInUse = unleasedInUse(network.rangeSets, survey, judgements);
+  // An address that was seen in use may be carried by a netns that has gone out of sight since.
   const isUnchecked = ({ address }: { address: string }): boolean =>
-    (problem !== undefined || !isInRanges(network.rangeSets, address)) &&
+    (problem !== undefined || survey.strays.length > 0 || !isInRanges(network.rangeSets, address)) &&
     !seenInUse.some((used) => used.address === address);
   return {
     judgements,

@@ -10,6 +10,7 @@ import { nearestName, quote } from "../core/text.ts";
 import { readCache } from "../host/cni-cache.ts";
 import { configFilesIn, configFolders, readConflist, readSubnetEnv, subnetFileOf } from "../host/conflists.ts";
 import { bestEffort, listFolder, underRoot, unlessAbsent } from "../host/files.ts";
+import { readK3sConfig } from "../host/k3s-config.ts";
 import { readNetworkNote } from "../store/notes.ts";
 import { RECORDS_FOLDER, storePaths } from "../store/paths.ts";
 import { readStore } from "../store/store.ts";
@@ -35,7 +36,8 @@ function networkOf(root: string, conflist: Conflist, warn: Warn): Network | unde
 }
 
 function configuredNetworks(root: string, warn: Warn): Network[] {
-  const files = configFolders().flatMap((folder) => bestEffort(() => configFilesIn(root, folder)) ?? []);
+  const k3sHome = bestEffort(() => readK3sConfig(root).dataDir);
+  const files = configFolders(k3sHome).flatMap((folder) => bestEffort(() => configFilesIn(root, folder)) ?? []);
   return files.flatMap((file) => {
     const { value, problem } = readConflist(root, file);
     if (problem !== undefined) warn(problem);

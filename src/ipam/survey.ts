@@ -44,7 +44,7 @@ async function readSockets({ host, namespaces }: Adoption, subjects: readonly Su
 export async function finishSurvey(
   adoption: Adoption,
   subjects: readonly Subject[],
-  isInventory: boolean,
+  mayHaveUnleased: boolean,
 ): Promise<Survey> {
   const { host, namespaces, node } = adoption;
   await namespaces.readAddresses(unexplainedInodes(adoption, subjects));
@@ -58,7 +58,7 @@ export async function finishSurvey(
       !carried.has(lease.address),
   );
   const strays =
-    isInventory || traceless.some(({ cache }) => !cache?.hostInterfaces.length) ? await findStrays(adoption) : [];
+    mayHaveUnleased || traceless.some(({ cache }) => !cache?.hostInterfaces.length) ? await findStrays(adoption) : [];
   const veths = traceless.flatMap(({ lease, cache }) => vethsOf(namespaces.links, lease.address, cache));
   const mayBeDying = new Set(
     [...strays, ...veths].filter(({ leadsTo }) => leadsTo === undefined).map(({ name }) => name),

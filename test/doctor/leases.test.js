@@ -122,7 +122,7 @@ test("duplicates follows a deleted lease directory from no lease to two owners",
 test("the fix for a deleted lease puts it back", REAL, async (t) => {
   const { node, addPod } = await bridgeNode(t, DUAL, "host-local");
   await addPod("web");
-  await node.sh("cd /var/lib/cni/networks/pods; rm 10.1.0.2 fd00:1::2");
+  await node.sh("rm -rf /var/lib/cni/networks/pods");
   await node.sh(commandIn((await doctor(node)).has("duplicates", "fail", /no lease/)));
   assert.deepEqual(
     (await doctor(node)).raised.map(({ check }) => check),

@@ -16,7 +16,7 @@ const SHARED_PHRASES =
 const OLD_FILES = fc.constantFrom(
   {},
   {},
-  { "10.0.0.3": "a", "10.0.1.2": " b\r\neth0\n" },
+  { "10.0.0.3": "a", "10.0.1.2": " b\r\n" },
   { "last_reserved_ip.0": "10.0.0.5", "last_reserved_ip.1": "2001:db8::7" },
   { "last_reserved_ip.0": "10.0.0.5\n" },
 );

@@ -27,8 +27,8 @@ for (const file of fs.readdirSync(`${PROJECT}/conf-examples`).filter((name) => n
         "FLANNEL_NETWORK=10.1.0.0/16\nFLANNEL_SUBNET=10.1.42.1/24\nFLANNEL_MTU=1450\nFLANNEL_IPMASQ=true\n",
       );
       // bandwidth 1.1.1 crashes in CHECK when the pod has no limits.
-    await node.sh('ln -sf "$1" "$2"', partPath("plugins-latest", "usr/lib/cni/bandwidth"), PLUGIN_FOLDER);
-    const network = new TestNetwork(node, { name: conflist.name });
+      await node.sh('ln -sf "$1" "$2"', partPath("plugins-latest", "usr/lib/cni/bandwidth"), PLUGIN_FOLDER);
+      const network = new TestNetwork(node, { name: conflist.name });
       const { netns } = await makeSandbox(node, "a");
       const cnitool = (verb) =>
         node.sh(

@@ -155,11 +155,12 @@ export class TestNetwork {
 /** Room for `count` leases, from 10.1.0.2 on. */
 export const rangeOf = (count) => ({ subnet: "10.1.0.0/24", rangeStart: "10.1.0.2", rangeEnd: `10.1.0.${count + 1}` });
 
+const HIDE_MOUNTS = "umount -l /run/netns/* 2>/dev/null; mount -t tmpfs tmpfs /run/netns";
 const KEEP_BOOT_ID =
   "f=/proc/sys/kernel/random/boot_id; cat $f >/run/id; mount -t proc proc /proc; mount --bind /run/id $f";
 
-/** Commands to run a caller under, so that it does not see the sandbox named "hidden". */
+/** Commands to run a caller under, so that it does not see the sandboxes. */
 export const HIDING = {
-  mount: ["unshare", "-m", "sh", "-c", 'umount -l /run/netns/hidden; mount -t tmpfs tmpfs /run/netns; exec "$@"', "sh"],
-  PID: ["unshare", "-m", "-p", "-f", "sh", "-c", `${KEEP_BOOT_ID}; umount -l /run/netns/hidden; exec "$@"`, "sh"],
+  mount: ["unshare", "-m", "sh", "-c", `${HIDE_MOUNTS}; exec "$@"`, "sh"],
+  PID: ["unshare", "-m", "-p", "-f", "sh", "-c", `${KEEP_BOOT_ID}; ${HIDE_MOUNTS}; exec "$@"`, "sh"],
 };
