@@ -1,30 +1,78 @@
 // Packs the bundle and a Node binary into one file.
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 // pkg's own command downloads a base and drops seaConfig. This entry takes both, which is why pkg is pinned.
 import seaModule from "@yao-pkg/pkg/lib-es5/sea.js";
+import { ownArchitecture } from "./architectures.ts";
+import type { Architecture } from "./architectures.ts";
+import { baseNode } from "./base-node.ts";
 import { PROJECT } from "./bundle.ts";
+import type { Emulator } from "./emulator.ts";
+import { scratchFolder } from "./scratch.ts";
 
-/** Debian's and conda-forge's Node link libraries of their own, so the base is the npm registry's build. */
-export function baseNode(): string {
-  const base = process.env.HOST_LOCAL_GC_NODE ?? path.join(PROJECT, `node_modules/node-linux-${process.arch}/bin/node`);
-  if (!fs.existsSync(base))
-    throw new Error(`there is no Node at ${base}; run npm ci, or name one in HOST_LOCAL_GC_NODE`);
-  return path.resolve(base);
+const SEA_CONFIG = {
+  disableExperimentalSEAWarning: true,
+  useSnapshot: true,
+  useCodeCache: false,
+  // Ignores the NODE_OPTIONS that the runtime passes down.
+  execArgvExtension: "none",
+};
+const SEA_FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
+
+/** An older base ignores `execArgvExtension` without a word, so only a run can tell. */
+function assertStarts([program, ...args]: readonly [string, ...string[]], base: string): void {
+  const env = { NODE_OPTIONS: "--no-such-option" };
+  const { status, stderr, error } = spawnSync(program, [...args, "--version"], { env, encoding: "utf8" });
+  if (status === 0) return;
+  const cause = error?.message ?? stderr.trim();
+  throw new Error(`the executable made from ${base} does not start with NODE_OPTIONS set (${cause})`);
+}
+
+/** By rename, so that a copy that is running is not disturbed. */
+async function writeByRename(output: string, write: (draft: string) => Promise<void> | void): Promise<void> {
+  const draft = `${output}.${process.pid}.draft`;
+  try {
+    await write(draft);
+    fs.renameSync(draft, output);
+  } finally {
+    fs.rmSync(draft, { force: true });
+  }
 }
 
 export async function packExecutable(bundleFile: string, output: string): Promise<void> {
-  const seaConfig = {
-    disableExperimentalSEAWarning: true,
-    useSnapshot: true,
-    useCodeCache: false,
-    // Ignores the NODE_OPTIONS that the runtime passes down.
-    execArgvExtension: "none",
-  };
-  const draft = `${output}.${process.pid}.draft`;
-  const target = { nodeRange: "node24", platform: "linux", arch: process.arch, output: draft };
-  await seaModule.default(bundleFile, { nodePath: baseNode(), seaConfig, targets: [target as never] });
-  fs.chmodSync(draft, 0o755);
-  // By rename, so that a copy that is running is not disturbed.
-  fs.renameSync(draft, output);
+  const nodePath = baseNode(ownArchitecture());
+  await writeByRename(output, async (draft) => {
+    const target = { nodeRange: "node24", platform: "linux", arch: process.arch, output: draft };
+    await seaModule.default(bundleFile, { nodePath, seaConfig: SEA_CONFIG, targets: [target as never] });
+    fs.chmodSync(draft, 0o755);
+    assertStarts([draft], nodePath);
+  });
+}
+
+/**
+ * A snapshot fits only the Node that made it, and pkg cannot run another architecture's, so its two steps are taken
+ * here. Without an emulator this machine's Node prepares the script, and there is no snapshot.
+ */
+export async function packForeignExecutable(
+  bundleFile: string,
+  output: string,
+  target: Architecture,
+  emulator: Emulator | undefined,
+): Promise<void> {
+  const base = baseNode(target);
+  const folder = scratchFolder();
+  const [config, blob] = [path.join(folder, "sea.json"), path.join(folder, "sea.blob")];
+  const useSnapshot = emulator !== undefined;
+  fs.writeFileSync(config, JSON.stringify({ ...SEA_CONFIG, useSnapshot, main: bundleFile, output: blob }));
+  const [program, ...args] = emulator ? [...emulator, base] : [baseNode(ownArchitecture())];
+  execFileSync(program, [...args, "--experimental-sea-config", config], { stdio: "pipe" });
+  await writeByRename(output, (draft) => {
+    fs.copyFileSync(base, draft);
+    fs.chmodSync(draft, 0o755);
+    const postject = path.join(PROJECT, "node_modules/postject/dist/cli.js");
+    const injection = [postject, draft, "NODE_SEA_BLOB", blob, "--sentinel-fuse", SEA_FUSE];
+    execFileSync(process.execPath, injection, { stdio: "pipe" });
+    if (emulator) assertStarts([...emulator, draft], base);
+  });
 }

@@ -1,0 +1,28 @@
+// Where a release is written, and the checksums of what is there.
+import { createHash } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
+import { ARCHITECTURES, executableName } from "./architectures.ts";
+import { PROJECT } from "./bundle.ts";
+import { NOTICES } from "./notices.ts";
+
+export const IMAGE_ARCHIVE = "host-local-gc-image.tar";
+const CHECKSUMS = "SHA256SUMS";
+const FILES = [...ARCHITECTURES.map(executableName), IMAGE_ARCHIVE, NOTICES];
+
+export const releaseFolder = (): string => path.resolve(process.argv[2] ?? path.join(PROJECT, "dist/release"));
+
+export const sha256 = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");
+
+/** So that nothing of an earlier release passes for a part of this one. */
+export function clearRelease(folder: string): void {
+  fs.mkdirSync(folder, { recursive: true });
+  for (const file of [...FILES, CHECKSUMS]) fs.rmSync(path.join(folder, file), { force: true });
+}
+
+/** In the form that `sha256sum --check` reads. */
+export function writeChecksums(folder: string): void {
+  const present = FILES.filter((file) => fs.existsSync(path.join(folder, file)));
+  const lines = present.map((file) => `${sha256(fs.readFileSync(path.join(folder, file)))}  ${file}\n`);
+  fs.writeFileSync(path.join(folder, CHECKSUMS), lines.join(""));
+}

@@ -1,0 +1,165 @@
+// What `npm run release` and `npm run image` write.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
+import { test } from "node:test";
+import { Containerd } from "../testbed/containerd.js";
+import { PLUGIN_FOLDER } from "../testbed/disk.js";
+import { CONTAINERD, needs } from "../testbed/needs.js";
+import { deleteNetns, makeSandbox, rangeOf, TestNetwork } from "../testbed/network.js";
+import { bootNode } from "../testbed/node.js";
+import { partPath, PROJECT } from "../testbed/parts.js";
+import { attempt, buildRelease, CLEAN_ENV, IMAGE, scratch, succeed, VERSION } from "./workshop.js";
+
+const QEMU = partPath("qemu-arm64", "usr/bin/qemu-aarch64-static");
+const ARM64_LIBRARIES = partPath("qemu-arm64", "usr/aarch64-linux-gnu");
+const HOSTILE_OPTIONS = { NODE_OPTIONS: "--require /no/such/file.js" };
+
+/** How to run each executable. The processor is a Raspberry Pi 3's, older than the one that made the snapshot. */
+const WRAPPERS = {
+  x64: [],
+  arm64: process.arch === "arm64" ? [] : [QEMU, "-cpu", "cortex-a53", "-L", ARM64_LIBRARIES],
+};
+
+/** The flags of Node's single-executable blob follow its magic number. The second bit is the snapshot's. */
+function hasSnapshot(file) {
+  const bytes = fs.readFileSync(file);
+  const blob = bytes.indexOf(Buffer.concat([Buffer.from("NODE_SEA_BLOB\0\0\0"), Buffer.from("20da4301", "hex")]));
+  assert.notEqual(blob, -1);
+  return (bytes.readUInt32LE(blob + 20) & 0b10) !== 0;
+}
+
+/** Unpacks one architecture's layer, and returns its folder. */
+function unpackImage(t, archive, architecture) {
+  const [layout, root] = [scratch(t), scratch(t)];
+  succeed("tar", ["-xf", archive, "-C", layout]);
+  const blob = ({ digest }) => path.join(layout, "blobs", ...digest.split(":"));
+  const read = (file) => JSON.parse(fs.readFileSync(file, "utf8"));
+  const { manifests } = read(blob(read(path.join(layout, "index.json")).manifests[0]));
+  const { layers } = read(blob(manifests.find(({ platform }) => platform.architecture === architecture)));
+  succeed("tar", ["-xpf", blob(layers[0]), "-C", root]);
+  return root;
+}
+
+test("a release", needs(...CONTAINERD, "qemu-arm64"), async (t) => {
+  const release = buildRelease(t);
+  const archive = path.join(release, "host-local-gc-image.tar");
+
+  await t.test("has a checksum for every file", () => {
+    const files = [
+      "THIRD-PARTY-NOTICES.txt",
+      "host-local-gc-image.tar",
+      "host-local-gc-linux-arm64",
+      "host-local-gc-linux-x64",
+    ];
+    assert.deepEqual(fs.readdirSync(release).sort(), ["SHA256SUMS", ...files]);
+    const checked = succeed("sha256sum", ["--check", "--strict", "SHA256SUMS"], { cwd: release });
+    assert.deepEqual(
+      checked.split("\n").sort(),
+      files.map((file) => `${file}: OK`),
+    );
+  });
+
+  await t.test("carries the licence of Node and of each bundled library, and of no build tool", () => {
+    const notices = fs.readFileSync(path.join(release, "THIRD-PARTY-NOTICES.txt"), "utf8");
+    // retry is there only because proper-lockfile needs it.
+    for (const name of ["commander", "ip-num", "proper-lockfile", "retry", "zod", `node-linux-${process.arch}`]) {
+      const folder = path.join(PROJECT, "node_modules", name);
+      const licence = fs.readdirSync(folder).find((file) => /^licen/i.test(file));
+      assert.ok(notices.includes(fs.readFileSync(path.join(folder, licence), "utf8").trim()), name);
+    }
+    assert.match(notices, /^retry \d+\.\d+\.\d+ \(MIT\)$/m);
+    assert.doesNotMatch(notices, /^(esbuild|typescript|signal-exit) \d/m);
+  });
+
+  for (const [name, wrap] of Object.entries(WRAPPERS)) {
+    const executable = path.join(release, `host-local-gc-linux-${name}`);
+
+    await t.test(`${name} starts from a snapshot, and names its version and commit`, () => {
+      const [program, ...args] = [...wrap, executable, "--version"];
+      const version = succeed(program, args, { env: HOSTILE_OPTIONS });
+      assert.match(version, /^host-local-gc \S+ \(commit [0-9a-f]{12}\)$/);
+      assert.equal(version.split(" ")[1], VERSION);
+      assert.ok(hasSnapshot(executable));
+    });
+
+    await t.test(`${name} does ADD and DEL, and reclaims, whatever NODE_OPTIONS says`, async (t) => {
+      const node = await bootNode(t);
+      await node.sh('ln -sf "$1" "$2"', executable, `${PLUGIN_FOLDER}/host-local-gc`);
+      const network = new TestNetwork(node, rangeOf(1));
+      const options = { wrap, env: HOSTILE_OPTIONS };
+      await deleteNetns(node, await network.addSandbox("dead", options));
+      const pod = await makeSandbox(node, "pod");
+      assert.equal(await network.add(pod, options), "10.1.0.2");
+      assert.deepEqual(network.leases(), { "10.1.0.2": `${pod.id}\r\neth0` });
+      await network.del(pod, options);
+      assert.deepEqual(network.leases(), {});
+    });
+  }
+
+  const PROGRAMS = [
+    ["/usr/local/bin/host-local-gc", "--version", /^host-local-gc /],
+    ["/bin/ip", "-V", /iproute2/],
+    ["/usr/bin/nsenter", "-V", /util-linux/],
+    ["/usr/bin/flock", "-V", /util-linux/],
+    ["/bin/umount", "-V", /util-linux/],
+  ];
+
+  await t.test("containerd imports the image and runs each program in it", async (t) => {
+    const containerd = await new Containerd(await bootNode(t, { containers: true })).start();
+    await containerd.importImage(archive);
+    for (const [program, flag, expected] of PROGRAMS) {
+      const run = ["run", "--rm", "--snapshotter=native", "--cpu-shares=0", IMAGE, path.basename(program)];
+      assert.match(await containerd.ctr(...run, program, flag), expected);
+    }
+  });
+
+  await t.test("the arm64 image has every library of its programs, and nothing setuid", (t) => {
+    const root = unpackImage(t, archive, "arm64");
+    fs.copyFileSync(QEMU, path.join(root, "qemu"));
+    for (const [program, flag, expected] of PROGRAMS)
+      assert.match(succeed("unshare", [`--root=${root}`, "/qemu", program, flag]), expected);
+    assert.equal(succeed("find", [root, "-perm", "/6000"]), "");
+    assert.ok(fs.existsSync(path.join(root, "usr/share/doc/iproute2/copyright")));
+  });
+});
+
+test("HOST_LOCAL_GC_NODE names the base, and the notices carry its licence", needs("qemu-arm64"), (t) => {
+  const [download, release] = [scratch(t), scratch(t)];
+  const base = path.join(download, "bin/node");
+  // A change to its help text shows whose copy was used.
+  const bytes = fs.readFileSync(path.join(PROJECT, `node_modules/node-linux-${process.arch}/bin/node`));
+  const marker = "Usage: MARK [options]";
+  bytes.write(marker, bytes.indexOf("Usage: node [options]"));
+  fs.mkdirSync(path.dirname(base));
+  fs.writeFileSync(base, bytes, { mode: 0o755 });
+  fs.writeFileSync(path.join(download, "LICENSE"), "The licence of another base.");
+
+  // With a dead end for apt-get this is also a machine that cannot fetch qemu-user.
+  fs.writeFileSync(path.join(download, "apt-get"), "#!/bin/sh\n", { mode: 0o755 });
+  const env = { ...CLEAN_ENV, HOST_LOCAL_GC_NODE: base, PATH: `${download}:${CLEAN_ENV.PATH}` };
+  const { status, stderr } = attempt(process.execPath, [path.join(PROJECT, "build/release.ts"), release], { env });
+  assert.equal(status, 0, stderr);
+  assert.ok(fs.readFileSync(path.join(release, `host-local-gc-linux-${process.arch}`)).includes(marker));
+  assert.match(fs.readFileSync(path.join(release, "THIRD-PARTY-NOTICES.txt"), "utf8"), /licence of another base/);
+
+  const foreign = path.join(release, "host-local-gc-linux-arm64");
+  assert.match(stderr, /arm64 gets no snapshot/);
+  assert.equal(hasSnapshot(foreign), false);
+  assert.match(succeed(QEMU, ["-L", ARM64_LIBRARIES, foreign, "--version"], { env: HOSTILE_OPTIONS }), /^host-local/);
+});
+
+test("a base that is missing, or for another processor, is refused before anything is written", (t) => {
+  const release = scratch(t);
+  const foreign = process.arch === "x64" ? "ARM64" : "X64";
+  for (const [setting, file] of [
+    ["HOST_LOCAL_GC_NODE", "/no/such/node"],
+    [`HOST_LOCAL_GC_NODE_${foreign}`, process.execPath],
+  ]) {
+    const env = { ...CLEAN_ENV, [setting]: file };
+    const { status, stderr } = attempt(process.execPath, [path.join(PROJECT, "build/release.ts"), release], { env });
+    assert.equal(status, 1);
+    assert.ok(stderr.includes(`${setting} names ${file}, which is not a Linux program for`), stderr);
+  }
+  assert.deepEqual(fs.readdirSync(release), []);
+});
