@@ -14,6 +14,9 @@ export function projectVersion(): string {
 }
 
 function currentCommit(): string {
+  // `git archive` fills this in. npm takes a hosted git URL as such an archive, which has no .git.
+  const archived = /^[0-9a-f]{12}/.exec(fs.readFileSync(path.join(PROJECT, "build/commit.txt"), "utf8"));
+  if (archived) return archived[0];
   try {
     return execFileSync("git", ["rev-parse", "--short=12", "HEAD"], {
       cwd: PROJECT,
