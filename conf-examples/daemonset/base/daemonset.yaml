@@ -1,0 +1,86 @@
+# docs/cluster.md says why each privilege is needed.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: host-local-gc
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: host-local-gc
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: host-local-gc
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: host-local-gc
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9773"
+        # The runtime's profile hides the node's processes. Kubernetes has a field for this only from 1.30 on.
+        container.apparmor.security.beta.kubernetes.io/install: unconfined
+        container.apparmor.security.beta.kubernetes.io/sweep: unconfined
+        container.apparmor.security.beta.kubernetes.io/metrics: unconfined
+    spec:
+      # The pod needs no address, so it starts on a node whose range is full.
+      hostNetwork: true
+      hostPID: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      securityContext:
+        runAsUser: 0
+        seccompProfile:
+          type: RuntimeDefault
+        seLinuxOptions:
+          type: spc_t
+      initContainers:
+        - name: install
+          image: localhost/host-local-gc
+          args: [install, --root, /host]
+          resources:
+            requests: { cpu: 10m, memory: 64Mi }
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
+          volumeMounts:
+            - { name: host, mountPath: /host, mountPropagation: HostToContainer }
+      containers:
+        - name: sweep
+          image: localhost/host-local-gc
+          args: [sweep, --root, /host, --every, "300"]
+          resources:
+            requests: { cpu: 10m, memory: 48Mi }
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [DAC_OVERRIDE, NET_ADMIN, NET_RAW, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
+          volumeMounts:
+            - { name: host, mountPath: /host, mountPropagation: HostToContainer }
+        - name: metrics
+          image: localhost/host-local-gc
+          args: [metrics, --root, /host, --listen, ":9773"]
+          ports:
+            - { name: metrics, containerPort: 9773 }
+          readinessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 10m, memory: 48Mi }
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [DAC_READ_SEARCH, SYS_ADMIN, SYS_PTRACE]
+          volumeMounts:
+            - { name: host, mountPath: /host, mountPropagation: HostToContainer, readOnly: true }
+      volumes:
+        - name: host
+          hostPath: { path: /, type: Directory }

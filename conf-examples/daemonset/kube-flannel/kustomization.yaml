@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+patches:
+  - target: { kind: DaemonSet, name: host-local-gc }
+    patch: |
+      - { op: add, path: /spec/template/spec/initContainers/0/args/1, value: flannel }

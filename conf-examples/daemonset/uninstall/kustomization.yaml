@@ -1,0 +1,12 @@
+# Takes the plugin off every node. Apply it, wait for the rollout, then delete it.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+patches:
+  # The metrics container stays, because a DaemonSet's pod has to keep running.
+  - target: { kind: DaemonSet, name: host-local-gc }
+    patch: |
+      - { op: replace, path: /spec/template/spec/initContainers/0/args/0, value: uninstall }
+      - { op: remove, path: /spec/template/spec/containers/0 }
+      - { op: remove, path: /spec/template/metadata/annotations/container.apparmor.security.beta.kubernetes.io~1sweep }
