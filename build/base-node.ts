@@ -41,8 +41,9 @@ export function baseNode(architecture: Architecture): string {
   for (const setting of settings) {
     const named = process.env[setting];
     if (!named) continue;
-    if (fs.statSync(named, { throwIfNoEntry: false })?.isFile() && isProgramFor(architecture, named))
+    if (fs.statSync(named, { throwIfNoEntry: false })?.isFile() && isProgramFor(architecture, named)) {
       return fs.realpathSync(named);
+    }
     throw new Error(`${setting} names ${named}, which is not a Linux program for ${architecture.name}`);
   }
   const name = `node-linux-${architecture.name}`;

@@ -35,8 +35,9 @@ export function assembleImageFiles(architecture: Architecture, release: string):
   unpackPackages(architecture, PACKAGES, unpacked);
   for (const file of fs.readdirSync(unpacked, { recursive: true, encoding: "utf8" })) {
     const source = path.join(unpacked, file);
-    if (KEPT.some((pattern) => pattern.test(file)) && !fs.lstatSync(source).isDirectory())
+    if (KEPT.some((pattern) => pattern.test(file)) && !fs.lstatSync(source).isDirectory()) {
       fs.cpSync(source, place(file), { verbatimSymlinks: true });
+    }
   }
   fs.copyFileSync(path.join(release, executableName(architecture)), place(ENTRYPOINT));
   // An artifact store may have dropped the mode on the way.

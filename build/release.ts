@@ -22,8 +22,9 @@ for (const architecture of ARCHITECTURES) {
     await packExecutable(bundleFile, output);
   } else {
     const emulator = findEmulator(architecture);
-    if (!emulator)
+    if (!emulator) {
       console.warn(`no Debian source for qemu-user: ${architecture.name} gets no snapshot, and will start more slowly`);
+    }
     await packForeignExecutable(bundleFile, output, architecture, emulator);
   }
   console.log(`built ${path.relative(".", output)}`);

@@ -117,8 +117,9 @@ test("a release", needs(...CONTAINERD, "qemu-arm64"), async (t) => {
   await t.test("the arm64 image has every library of its programs, and nothing setuid", (t) => {
     const root = unpackImage(t, archive, "arm64");
     fs.copyFileSync(QEMU, path.join(root, "qemu"));
-    for (const [program, flag, expected] of PROGRAMS)
+    for (const [program, flag, expected] of PROGRAMS) {
       assert.match(succeed("unshare", [`--root=${root}`, "/qemu", program, flag]), expected);
+    }
     assert.equal(succeed("find", [root, "-perm", "/6000"]), "");
     assert.ok(fs.existsSync(path.join(root, "usr/share/doc/iproute2/copyright")));
   });

@@ -34,7 +34,8 @@ export function scratch(t) {
 /** What `npm run image` does. Returns the release's folder. */
 export function buildRelease(t) {
   const folder = scratch(t);
-  for (const script of ["release", "image"])
+  for (const script of ["release", "image"]) {
     succeed(process.execPath, [path.join(PROJECT, `build/${script}.ts`), folder]);
+  }
   return folder;
 }

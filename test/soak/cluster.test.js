@@ -130,11 +130,13 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
   });
 
   await step("accepts every overlay, and turns the annotations into AppArmor settings", async () => {
-    for (const overlay of fs.readdirSync(DAEMONSET))
+    for (const overlay of fs.readdirSync(DAEMONSET)) {
       await cluster.kubectl("apply", "--dry-run=server", "--validate=strict", "-k", path.join(DAEMONSET, overlay));
+    }
     const [{ spec }] = await cluster.pods("--namespace", "kube-system");
-    for (const { securityContext } of [...spec.initContainers, ...spec.containers])
+    for (const { securityContext } of [...spec.initContainers, ...spec.containers]) {
       assert.deepEqual(securityContext.appArmorProfile, { type: "Unconfined" });
+    }
   });
 
   await step("rolls out a change, and leaves the pods running", async () => {
@@ -176,8 +178,9 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
     assert.deepEqual(JSON.parse(node.read(CONFLIST)), JSON.parse(conflistBefore));
     await scale(0);
     await scale(2);
-    for (const [id] of Object.values(network.leases()).map((lease) => lease.split("\r\n")))
+    for (const [id] of Object.values(network.leases()).map((lease) => lease.split("\r\n"))) {
       assert.equal(JSON.parse(node.read(`/var/lib/cni/flannel/${id}`)).ipam.type, "host-local");
+    }
   });
 
   for (const Layout of [Microk8s, K3s]) {
