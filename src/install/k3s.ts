@@ -2,6 +2,7 @@
 // The operator's YAML is never edited. Their own conflist is, and without one a copy and a drop-in are added.
 import path from "node:path";
 import { linesOf } from "../core/edited-file.ts";
+import { parseK3sYaml } from "../core/k3s-settings.ts";
 import type { K3sSetting } from "../core/k3s-settings.ts";
 import { quote } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
@@ -84,8 +85,14 @@ function editsWithCopy(k3s: K3s): Edit[] {
     : { ...switchOn(root, live, NOT_STARTED), path: copy, before: undefined };
   if (k3sValue(config, KEY) === copy) return [lasting];
   const file = dropInPath(k3s);
-  if (existsOnNode(root, file)) throw refusal(`${file} exists and does not set ${KEY} to ${copy}`, "rename it");
-  return [lasting, { path: file, before: undefined, after: `${NOTE}\n${KEY}: ${JSON.stringify(copy)}\n` }];
+  const before = readEditable(root, file);
+  const ours = `${NOTE}\n${KEY}: ${JSON.stringify(copy)}\n`;
+  if (before === undefined) return [lasting, { path: file, before, after: ours }];
+  // It holds settings of the operator's, from before an uninstall.
+  const after = `${before.replace(/[^\n]$/, "$&\n")}${ours}`;
+  if (parseK3sYaml(file, after).at(-1)?.[1][0] !== copy)
+    throw refusal(`${KEY} cannot be added to ${file}`, "rename it");
+  return [lasting, { path: file, before, after }];
 }
 
 function editsWithOwn({ root, dropIns }: K3s, file: string, source: string): Edit[] {

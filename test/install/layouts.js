@@ -213,8 +213,9 @@ export const LAYOUTS = [Microk8s, K3s, KubeFlannel];
 export async function bareNode(t, options) {
   const node = await bootNode(t, options);
   fs.rmSync(node.path(`${PLUGIN_FOLDER}/host-local-gc`));
-  // The machine's own units must not show through.
-  await node.sh("mkdir -p /etc/systemd/system && mount -t tmpfs tmpfs /etc/systemd/system");
+  // The machine's own units and plugins must not show through.
+  const hide = "for folder; do [ ! -d $folder ] || mount -t tmpfs tmpfs $folder; done";
+  await node.sh(hide, "/etc/systemd/system", "/usr/lib/cni", "/usr/libexec/cni");
   return node;
 }
 

@@ -1,0 +1,114 @@
+// --conflist: any network, in a file that people wrote.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { PLUGIN_FOLDER } from "../testbed/disk.js";
+import { makeSandbox, TestNetwork } from "../testbed/network.js";
+import {
+  asText,
+  assertRefused,
+  bareNode,
+  bootLayout,
+  changesOf,
+  K3s,
+  KubeFlannel,
+  NEEDS,
+  RECEIPT,
+  succeed,
+} from "./layouts.js";
+
+const FILE = "/etc/cni/net.d/10-pods.conflist";
+const EXECUTABLE = `${PLUGIN_FOLDER}/host-local-gc`;
+const IPAM = { type: "host-local", subnet: "10.1.0.0/24" };
+const BRIDGE = asText({ name: "pods", cniVersion: "1.0.0", plugins: [{ type: "bridge", ipam: IPAM }] });
+
+const switched = (text) => text.replace('"host-local"', '"host-local-gc"');
+
+async function nodeWith(t, text = BRIDGE) {
+  const node = await bareNode(t);
+  node.write(FILE, text);
+  const run = (command, ...args) => succeed(node, command, "--conflist", FILE, ...args);
+  return { node, run, layout: new KubeFlannel(node, {}) };
+}
+
+test("only the IPAM's name changes, whatever the file's form", NEEDS, async (t) => {
+  const { node, run } = await nodeWith(t);
+  const forms = [
+    JSON.stringify({ name: "pods", cniVersion: "0.4.0", type: "ptp", ipam: IPAM }),
+    `\uFEFF${BRIDGE.replaceAll("\n", "\r\n").replaceAll("  ", "\t")}`,
+    BRIDGE.replace('"type": "bridge"', () => '"type" : "bridge", "big": 12345678901234567890, "note": "\\u00e9 é $&"'),
+  ];
+  for (const text of forms) {
+    node.write(FILE, text);
+    await run("install");
+    assert.equal(node.read(FILE), switched(text));
+    await run("uninstall");
+    assert.equal(node.read(FILE), text);
+  }
+});
+
+test("uninstall keeps edits made since, needs no receipt, and warns of a lost exclude", NEEDS, async (t) => {
+  const { node, run } = await nodeWith(t);
+  await run("install");
+  const edited = BRIDGE.replace('"subnet"', '"exclude": ["10.1.0.9"], "subnet"');
+  node.write(FILE, switched(edited));
+  node.write(RECEIPT, "torn");
+  assert.match((await run("uninstall")).steps[0], /host-local ignores "exclude"/);
+  assert.equal(node.read(FILE), edited);
+  assert.ok(!node.exists(EXECUTABLE) && !node.exists(RECEIPT));
+});
+
+test("a symlink stays one", NEEDS, async (t) => {
+  const { node, run } = await nodeWith(t);
+  await node.sh('mv "$1" /var/tmp/real && ln -s /var/tmp/real "$1"', FILE);
+  await run("install");
+  assert.equal(await node.sh('readlink "$1"', FILE), "/var/tmp/real");
+  assert.equal(node.read("/var/tmp/real"), switched(BRIDGE));
+  assert.deepEqual(node.list("/etc/cni/net.d"), ["10-pods.conflist"]);
+});
+
+test("the executable stays for libcni's cache, another network, or its other name", NEEDS, async (t) => {
+  const { node, run } = await nodeWith(t);
+  const other = "/var/tmp/other; $(x).conflist";
+  node.write(other, BRIDGE.replace('"pods"', '"other"'));
+  await run("install");
+  await succeed(node, "install", "--conflist", other);
+  const network = new TestNetwork(node, { via: "bridge", subnet: IPAM.subnet });
+  const sandbox = await makeSandbox(node, "a");
+  await network.add(sandbox, { cached: true });
+  const cached = `/var/lib/cni/results/pods-${sandbox.id}-eth0`;
+
+  assert.deepEqual((await run("uninstall")).neededBy, [cached, other]);
+  await node.sh('rm "$1" && ln -sf host-local-gc "$2/host-local"', cached, PLUGIN_FOLDER);
+  assert.deepEqual((await succeed(node, "uninstall", "--conflist", other)).neededBy, [`${PLUGIN_FOLDER}/host-local`]);
+  assert.ok(node.exists(EXECUTABLE));
+});
+
+test("the CNI folder is the one that has the calling plugin, and is never guessed", NEEDS, async (t) => {
+  const { node, run, layout } = await nodeWith(t);
+  const args = ["install", "--conflist", FILE];
+  await node.sh("mv /opt/cni/bin /opt/cni/own");
+  await assertRefused(layout, args, /bridge is in none of the usual folders.*--cni-bin-dir/);
+  await assertRefused(layout, [...args, "--cni-bin-dir", "/opt"], /no host-local in \/opt;/);
+  assert.equal(
+    changesOf(await run("install", "--cni-bin-dir", "/opt/cni/own"))[0],
+    "create /opt/cni/own/host-local-gc",
+  );
+  assert.ok(changesOf(await run("uninstall")).includes("remove /opt/cni/own/host-local-gc"));
+
+  await node.sh("cp -a /opt/cni/own /opt/cni/bin");
+  node.write("/etc/containerd/config.toml", '# bin_dir = "/opt/cni/bin"\n  bin_dirs = ["/opt/cni/own"]\n');
+  assert.equal(changesOf(await run("install", "--dry-run"))[0], "create /opt/cni/own/host-local-gc");
+  node.write("/var/tmp/podman.conflist", BRIDGE);
+  await assertRefused(
+    layout,
+    ["install", "--conflist", "/var/tmp/podman.conflist"],
+    /in \/opt\/cni\/own and in \/opt\/cni\/bin/,
+  );
+});
+
+test("a file that k3s rewrites gets k3s's folder, and a warning", NEEDS, async (t) => {
+  const { node, live, executable } = await bootLayout(t, K3s);
+  const outcome = await succeed(node, "install", "--conflist", live);
+  assert.equal(changesOf(outcome)[0], `create ${executable}`);
+  assert.match(outcome.steps[0], /k3s rewrites this file at each start.*install k3s/);
+});
