@@ -54,13 +54,14 @@ export function printChanges({ platform, changes }: Outcome, { dryRun }: Request
   for (const { action, path: file, diff } of changes) {
     print(paint(`${dryRun ? `would ${action}` : DONE[action]} ${file}`));
     if (!dryRun || diff === undefined) continue;
-    for (const line of diff.replace(/\r?\n$/, "").split(/\r?\n/))
+    for (const line of diff.replace(/\r?\n$/, "").split(/\r?\n/)) {
       print(
         line
           .split("\t")
           .map((part) => paint(part, DIFF_COLOURS[line.charAt(0)]))
           .join("\t"),
       );
+    }
   }
 }
 

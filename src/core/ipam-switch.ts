@@ -74,16 +74,18 @@ function assertCanSwitch(source: Source, { plugin, node }: Entry): void {
   const refuse = (cause: string): never => {
     throw failureOn(source, node, cause);
   };
-  if (plugin.type === "flannel" && plugin.delegate && "ipam" in plugin.delegate)
+  if (plugin.type === "flannel" && plugin.delegate && "ipam" in plugin.delegate) {
     refuse('flannel does not allow "ipam" inside "delegate"; move it up beside "delegate"');
+  }
   if (/"usePodCidr(IPv6)?"/i.test(JSON.stringify(plugin.ipam ?? {}))) {
     refuse(
       `Calico fills in usePodCidr only for an IPAM named ${HOST_LOCAL}, so no pod would start; ` +
         "write this node's subnet in its place, or move to Calico's own IPAM",
     );
   }
-  if (plugin.type === "calico" && plugin.ipam?.routes)
+  if (plugin.type === "calico" && plugin.ipam?.routes) {
     refuse(`Calico reads "routes" only for an IPAM named ${HOST_LOCAL}; remove them if pods can do without`);
+  }
 }
 
 function nameOurs(source: Source, entry: Entry): Splice[] {

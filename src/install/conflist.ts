@@ -29,8 +29,9 @@ export function pluginFolderFor(root: string, file: string): string {
   const candidates = nearby.length > 0 ? nearby : holding;
   const [first] = candidates;
   const isContainerds = first === configured && path.dirname(file) === PLATFORMS.flannel.configFolder;
-  if (first !== undefined && (candidates.length === 1 || isContainerds || first === PLATFORMS.k3s.pluginFolder))
+  if (first !== undefined && (candidates.length === 1 || isContainerds || first === PLATFORMS.k3s.pluginFolder)) {
     return first;
+  }
   const where = first === undefined ? "none of the usual folders" : candidates.join(" and in ");
   throw refusal(`the plugin ${caller} is in ${where}`, "name the folder that the runtime uses with --cni-bin-dir DIR");
 }

@@ -42,8 +42,9 @@ export function stepsIfShadowed(root: string, live: string): string[] {
 /** Keeps the file's mode and owner, and a symlink that leads to it. */
 export async function applyEdit(root: string, { path: file, before, after }: Edit, newMode = 0o644): Promise<void> {
   const assertUnchanged = (): void => {
-    if (readEditable(root, file) !== before)
+    if (readEditable(root, file) !== before) {
       throw new Failure(ErrorCode.tryAgain, "something else has just changed it");
+    }
   };
   const [entry, target] = [entryOf(root, file), targetOf(root, file)];
   if (after === undefined) {

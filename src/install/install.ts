@@ -38,8 +38,9 @@ function networkOf(root: string, { path: file, after = "" }: Edit): Network | un
   const conflist = parseConflist(file, after);
   const plugin = allocatingPlugin(conflist);
   if (!plugin) return undefined;
-  if (conflist.cniVersion && !CNI_VERSIONS.some((version) => version === conflist.cniVersion))
+  if (conflist.cniVersion && !CNI_VERSIONS.some((version) => version === conflist.cniVersion)) {
     throw refusal(`${file} has cniVersion ${conflist.cniVersion}`, `${PROGRAM} speaks ${CNI_VERSIONS.join(", ")}`);
+  }
   const subnets = bestEffort(() => readSubnetEnv(root, subnetFileOf(plugin)).subnets) ?? [];
   try {
     return ipamConfigOf(conflist, plugin, subnets);
@@ -74,10 +75,12 @@ async function switchNode(request: Request): Promise<Outcome & { site: Site; net
   // The live conflist comes last.
   const networks = edits.filter(({ after }) => namesOurs(after ?? "")).map((edit) => networkOf(root, edit));
   const folders = cniBinDir === undefined ? site.pluginFolders() : [cniBinDir];
-  if (cniBinDir !== undefined && !hasPlugin(root, cniBinDir, "host-local"))
+  if (cniBinDir !== undefined && !hasPlugin(root, cniBinDir, "host-local")) {
     throw refusal(`there is no host-local in ${cniBinDir}`, "name the folder from which the runtime takes that plugin");
-  if (!existsOnNode(root, folders[0] ?? ""))
+  }
+  if (!existsOnNode(root, folders[0] ?? "")) {
     throw refusal(`the CNI folder ${folders[0] ?? ""} does not exist`, "name the one in use with --cni-bin-dir DIR");
+  }
 
   const executables = folders.map((folder) => path.join(folder, PROGRAM));
   const payload = await loadPayload();

@@ -77,8 +77,9 @@ function dropInPath({ config: { configFile }, own }: K3s): string {
 
 function editsWithCopy(k3s: K3s): Edit[] {
   const { root, config, live, copy, own } = k3s;
-  if (own?.isFlag)
+  if (own?.isFlag) {
     throw refusal(`${own.source} gives k3s an empty --${KEY}, which beats every config file`, "remove it");
+  }
   // Only a copy that we have just made gets an original, and only one that still equals it is ever removed.
   const lasting = existsOnNode(root, copy)
     ? { ...switchOn(root, copy, NOT_STARTED), original: undefined }
@@ -90,14 +91,16 @@ function editsWithCopy(k3s: K3s): Edit[] {
   if (before === undefined) return [lasting, { path: file, before, after: ours }];
   // It holds settings of the operator's, from before an uninstall.
   const after = `${before.replace(/[^\n]$/, "$&\n")}${ours}`;
-  if (parseK3sYaml(file, after).at(-1)?.[1][0] !== copy)
+  if (parseK3sYaml(file, after).at(-1)?.[1][0] !== copy) {
     throw refusal(`${KEY} cannot be added to ${file}`, "rename it");
+  }
   return [lasting, { path: file, before, after }];
 }
 
 function editsWithOwn({ root, dropIns }: K3s, file: string, source: string): Edit[] {
-  if (!path.isAbsolute(file))
+  if (!path.isAbsolute(file)) {
     throw refusal(`${source} sets ${KEY} to the relative path ${quote(file)}`, "make the path absolute");
+  }
   const lasting = switchOn(root, path.resolve(file), `${source} names it as ${KEY}, so k3s needs it to start`);
   // A setting that was added to config.yaml after the first install is hidden by our drop-in.
   return [lasting, ...dropIns.map((dropIn) => dropInRemoval(root, dropIn))];

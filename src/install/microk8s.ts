@@ -28,10 +28,11 @@ function checkSnap(root: string): string[] {
     );
   }
   const minor = /^version:\s*["']?v?1\.(\d+)/m.exec(manifest)?.[1];
-  if (minor === undefined)
+  if (minor === undefined) {
     return [
       `The version of microk8s could not be read. Check that it is 1.${OLDEST_MINOR} or newer: snap list microk8s`,
     ];
+  }
   if (Number(minor) >= OLDEST_MINOR) return [];
   throw refusal(
     `microk8s 1.${minor} always calls host-local, whatever its conflist says`,
@@ -40,8 +41,9 @@ function checkSnap(root: string): string[] {
 }
 
 function planInstall(root: string): Plan {
-  if (!hasMicrok8s(root))
+  if (!hasMicrok8s(root)) {
     throw refusal(`there is no microk8s here (no ${ARGS})`, "run this on the node, or give --root");
+  }
   if (existsOnNode(root, FLANNEL_IS_OFF)) {
     throw refusal(
       `this microk8s runs Calico or another network, not flannel (${FLANNEL_IS_OFF} exists)`,

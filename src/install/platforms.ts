@@ -33,8 +33,9 @@ function detect(root: string): PlatformName {
   if (found[0] !== undefined) return found[0];
   const reason = "found no microk8s, k3s or kube-flannel on this node";
   const [file] = configFilesIn(root, PLATFORMS.flannel.configFolder);
-  if (file === undefined)
+  if (file === undefined) {
     throw refusal(reason, "name a network's config with --conflist FILE, or the node's / with --root");
+  }
   // Where that file could not be switched either, its own refusal says more.
   switchToOurs(file, readNodeFile(root, file));
   throw refusal(reason, `for the network that it has, add --conflist ${file}`);

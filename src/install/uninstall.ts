@@ -82,8 +82,9 @@ async function restoreNode(request: Request): Promise<Uninstalled> {
     editing.length > 0 &&
     allFolders.length > 0 &&
     !allFolders.some((folder) => hasPlugin(root, folder, "host-local"))
-  )
+  ) {
     throw refusal(`there is no host-local in ${allFolders.join(" or ")}, so no pod would start`, "put it back first");
+  }
 
   const changes: Change[] = [];
   const make = async (some: readonly Change[]): Promise<unknown> =>

@@ -20,8 +20,9 @@ for (const [page, Kind] of Object.entries({ microk8s: Microk8s, k3s: K3s, "kube-
 
     await node.sh('cp "$1" /var/tmp/host-local-gc', EXECUTABLE);
     assert.match(await node.sh(`cd /var/tmp\n${placing}`), /supportedVersions/);
-    for (const file of [layout.template, layout.configMap, layout.live].filter(Boolean))
+    for (const file of [layout.template, layout.configMap, layout.live].filter(Boolean)) {
       node.write(file, node.read(file).replace(/"type": ?"flannel",/, `$&\n${line}`));
+    }
     if (Kind === K3s) await node.sh(`K3S=${layout.home}\n${copying}`);
     layout.regenerate();
 

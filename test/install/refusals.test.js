@@ -74,8 +74,9 @@ test("no platform, two platforms, or one that is not there", NEEDS, async (t) =>
   await assertRefused(flannel, ["install", "microk8s"], /there is no microk8s here/);
   await assertRefused(flannel, ["install", "k3s"], /start k3s once/);
   await assertRefused(flannel, ["install", "flannel"], /wait for kube-flannel's pod/);
-  for (const command of ["install", "uninstall"])
+  for (const command of ["install", "uninstall"]) {
     await assertRefused(flannel, [command, "--conflist", "/etc/nope"], /\/etc\/nope does not exist/);
+  }
 
   node.write(
     "/etc/cni/net.d/10-canal.conflist",
