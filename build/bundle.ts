@@ -1,4 +1,4 @@
-// All of src/ and its libraries as one CommonJS file.
+// All of src/ and its libraries as two CommonJS files: the plugin, and the commands that it loads on demand.
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
@@ -28,11 +28,28 @@ function currentCommit(): string {
   }
 }
 
+export const commandsFileOf = (bundleFile: string): string => bundleFile.replace(/\.cjs$/, ".commands.cjs");
+
+const commandsOnDemand: esbuild.Plugin = {
+  name: "commands-on-demand",
+  setup(build) {
+    build.onResolve({ filter: /^\.\/cli\/program\.ts$/ }, () => ({
+      path: path.join(PROJECT, "build/load-commands.ts"),
+    }));
+  },
+};
+
+/** `outfile` ends in .cjs. */
 export async function bundle(outfile: string): Promise<esbuild.Metafile> {
   const { metafile } = await esbuild.build({
     absWorkingDir: PROJECT,
-    entryPoints: ["src/main.ts"],
-    outfile,
+    entryPoints: [
+      { in: "src/main.ts", out: path.parse(outfile).name },
+      { in: "src/cli/program.ts", out: path.parse(commandsFileOf(outfile)).name },
+    ],
+    outdir: path.dirname(outfile),
+    outExtension: { ".js": ".cjs" },
+    plugins: [commandsOnDemand],
     bundle: true,
     minify: true,
     metafile: true,

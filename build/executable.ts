@@ -7,7 +7,8 @@ import seaModule from "@yao-pkg/pkg/lib-es5/sea.js";
 import { ownArchitecture } from "./architectures.ts";
 import type { Architecture } from "./architectures.ts";
 import { baseNode } from "./base-node.ts";
-import { PROJECT } from "./bundle.ts";
+import { dropBuiltinCache } from "./builtin-cache.ts";
+import { commandsFileOf, PROJECT } from "./bundle.ts";
 import type { Emulator } from "./emulator.ts";
 import { scratchFolder } from "./scratch.ts";
 
@@ -17,7 +18,10 @@ const SEA_CONFIG = {
   useCodeCache: false,
   // Ignores the NODE_OPTIONS that the runtime passes down.
   execArgvExtension: "none",
+  // Choosing a new hash seed and rehashing the snapshot with it is a quarter of the start-up time.
+  execArgv: ["--no-rehash-snapshot"],
 };
+const assetsOf = (bundleFile: string): Record<string, string> => ({ commands: commandsFileOf(bundleFile) });
 const SEA_FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
 
 /** An older base ignores `execArgvExtension` without a word, so only a run can tell. */
@@ -44,7 +48,12 @@ export async function packExecutable(bundleFile: string, output: string): Promis
   const nodePath = baseNode(ownArchitecture());
   await writeByRename(output, async (draft) => {
     const target = { nodeRange: "node24", platform: "linux", arch: process.arch, output: draft };
-    await seaModule.default(bundleFile, { nodePath, seaConfig: SEA_CONFIG, targets: [target as never] });
+    await seaModule.default(bundleFile, {
+      nodePath,
+      seaConfig: { ...SEA_CONFIG, assets: assetsOf(bundleFile) },
+      targets: [target as never],
+    });
+    dropBuiltinCache(draft);
     fs.chmodSync(draft, 0o755);
     assertStarts([draft], nodePath);
   });
@@ -64,7 +73,18 @@ export async function packForeignExecutable(
   const folder = scratchFolder();
   const [config, blob] = [path.join(folder, "sea.json"), path.join(folder, "sea.blob")];
   const useSnapshot = emulator !== undefined;
-  fs.writeFileSync(config, JSON.stringify({ ...SEA_CONFIG, useSnapshot, main: bundleFile, output: blob }));
+  const execArgv = useSnapshot ? SEA_CONFIG.execArgv : [];
+  fs.writeFileSync(
+    config,
+    JSON.stringify({
+      ...SEA_CONFIG,
+      useSnapshot,
+      execArgv,
+      assets: assetsOf(bundleFile),
+      main: bundleFile,
+      output: blob,
+    }),
+  );
   const [program, ...args] = emulator ? [...emulator, base] : [baseNode(ownArchitecture())];
   execFileSync(program, [...args, "--experimental-sea-config", config], { stdio: "pipe" });
   await writeByRename(output, (draft) => {
@@ -73,6 +93,8 @@ export async function packForeignExecutable(
     const postject = path.join(PROJECT, "node_modules/postject/dist/cli.js");
     const injection = [postject, draft, "NODE_SEA_BLOB", blob, "--sentinel-fuse", SEA_FUSE];
     execFileSync(process.execPath, injection, { stdio: "pipe" });
-    if (emulator) assertStarts([...emulator, draft], base);
+    if (!emulator) return;
+    dropBuiltinCache(draft);
+    assertStarts([...emulator, draft], base);
   });
 }

@@ -3,6 +3,7 @@ import { startupSnapshot } from "node:v8";
 import { readStdin } from "./cni/call.ts";
 import { errorAnswer, runPlugin } from "./cni/plugin.ts";
 import type { Answer } from "./cni/plugin.ts";
+import { warmUp } from "./cni/warm-up.ts";
 import { openHost } from "./host/host.ts";
 import { logLine, writeStdout } from "./host/output.ts";
 
@@ -20,5 +21,9 @@ async function main(): Promise<void> {
   await runCommand(process.argv.slice(2));
 }
 
-if (startupSnapshot.isBuildingSnapshot()) startupSnapshot.setDeserializeMainFunction(() => void main());
-else void main();
+if (startupSnapshot.isBuildingSnapshot()) {
+  startupSnapshot.setDeserializeMainFunction(() => void main());
+  void warmUp();
+} else {
+  void main();
+}

@@ -44,6 +44,11 @@ export interface Self {
 
 let cachedSelf: Self | undefined;
 
+/** What was learnt while the start-up snapshot was built is not true of the process that starts from it. */
+export function forgetSelf(): void {
+  cachedSelf = undefined;
+}
+
 /** PIDs are taken from /proc and not from the process, because /proc is where others will look them up. */
 export function self(): Self {
   if (cachedSelf) return cachedSelf;

@@ -5,7 +5,7 @@ import { errnoOf, ErrorCode, Failure } from "../core/errors.ts";
 import { leaseText } from "../core/lease.ts";
 import type { Lease, LeaseRecord } from "../core/lease.ts";
 import { bestEffort, listFolder } from "../host/files.ts";
-import { syncToDisk } from "./disk.ts";
+import { createFile, syncToDisk } from "./disk.ts";
 import { inodeOf, LEASE_MODE, leasePath, linkPath, removeLeaseFile } from "./lease-files.ts";
 import { readRecord, recordedAddresses } from "./store.ts";
 import { dropRecord } from "./transaction.ts";
@@ -38,7 +38,7 @@ export function claimLease(store: LockedStore, address: string, record: LeaseRec
   try {
     journal.set(address, record);
     journal.flush(lock);
-    fs.writeFileSync(link, leaseText(record), { mode: LEASE_MODE, flag: "wx" });
+    createFile(link, leaseText(record), LEASE_MODE);
     if (isDurable) [link, paths.links, paths.records, paths.home, path.dirname(paths.home)].forEach(syncToDisk);
     linkOrExplain(link, leasePath(paths, address));
     isLinked = true;

@@ -15,6 +15,21 @@ export function syncToDisk(file: string): void {
   }
 }
 
+export function writeAt(descriptor: number, text: string, position: number): void {
+  const bytes = Buffer.from(text);
+  for (let done = 0; done < bytes.length;)
+    done += fs.writeSync(descriptor, bytes, done, bytes.length - done, position + done);
+}
+
+export function createFile(file: string, text: string, mode: number): void {
+  const descriptor = fs.openSync(file, "wx", mode);
+  try {
+    writeAt(descriptor, text, 0);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
 /** Appends whole lines, and returns the new size. A torn last line stays a line of its own. */
 export function appendLines(file: string, lines: string): number {
   const descriptor = fs.openSync(file, "a+", PRIVATE);
@@ -24,7 +39,7 @@ export function appendLines(file: string, lines: string): number {
     if (size > 0) fs.readSync(descriptor, last, 0, 1, size - 1);
     const text = last.toString() === "\n" ? lines : `\n${lines}`;
     try {
-      fs.writeFileSync(descriptor, text);
+      writeAt(descriptor, text, size);
     } catch (error) {
       bestEffort(() => fs.ftruncateSync(descriptor, size));
       throw error;
@@ -39,7 +54,7 @@ export function appendLines(file: string, lines: string): number {
 export function replaceFile(lock: Lock, file: string, text: string, { isDurable }: { isDurable: boolean }): void {
   const draft = `${lock.folder}/${path.basename(file)}`;
   try {
-    fs.writeFileSync(draft, text, { mode: PRIVATE });
+    createFile(draft, text, PRIVATE);
     if (isDurable) syncToDisk(draft);
     fs.renameSync(draft, file);
   } catch (error) {

@@ -6,6 +6,7 @@ import { errnoOf, messageOf } from "../core/errors.ts";
 import type { LeaseFile } from "../core/lease.ts";
 import { Limit } from "../core/limits.ts";
 import { bestEffort, isAbsence, readBounded, unlessAbsent } from "../host/files.ts";
+import { writeAt } from "./disk.ts";
 import type { Lock } from "./lock.ts";
 import type { StorePaths } from "./paths.ts";
 
@@ -69,7 +70,7 @@ export function writeLastReserved(paths: StorePaths, setIndex: number, address: 
     LEASE_MODE,
   );
   try {
-    fs.writeFileSync(descriptor, text);
+    writeAt(descriptor, text, 0);
     fs.ftruncateSync(descriptor, text.length);
   } finally {
     fs.closeSync(descriptor);

@@ -108,7 +108,7 @@ async function clearGhosts(node) {
   const names = podNames("pod", 0, 253);
   await startStandInRuntime(node);
   await makeNamespaces(node, [...names, "timed"]);
-  for (const name of names) await network.add(podNamed(name), { cached: true });
+  for (const name of names) await network.add(podNamed(name, { cri: true }), { cached: true });
   // The new links' IPv6 chatter has to die down.
   await sleep(8000);
   const { bare } = await interleave(15, { bare: () => bareNode(node) });

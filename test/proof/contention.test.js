@@ -113,7 +113,7 @@ async function stoppedPid(node) {
     "the call to stop",
     () => node.exists("/run/trace") && node.read("/run/trace").includes("stopped by SIGSTOP"),
   );
-  const stopped = await node.sh("grep -l '^[0-9]* (host-local-gc) [tT]' /proc/[0-9]*/stat || true");
+  const stopped = await node.sh("grep -l '^[0-9]* (.*) [tT] ' /proc/[0-9]*/stat || true");
   return Number(stopped.split("/")[2]);
 }
 

@@ -1,0 +1,57 @@
+// Runs while the executable is built. The start-up snapshot keeps the code that has run, already compiled.
+import fs from "node:fs";
+import { openHost } from "../host/host.ts";
+import type { Host } from "../host/host.ts";
+import { forgetSelf } from "../host/identity.ts";
+import { runPlugin } from "./plugin.ts";
+
+const CALLS = [
+  ["ADD", "a"],
+  ["ADD", "b"],
+  ["DEL", "a"],
+] as const;
+
+/** The first ADD makes an inventory, which has no business with the machine that builds. */
+function emptyNode(): Host {
+  return {
+    ...openHost(),
+    scanProcesses: () => ({ processes: [], threads: new Map(), problem: undefined }),
+    findPins: () => ({ pins: [], problem: undefined }),
+    nodeLinks: () => Promise.resolve([]),
+    readCache: () => ({ entries: [], problems: new Map() }),
+  };
+}
+
+export async function warmUp(): Promise<void> {
+  const dataDir = fs.mkdtempSync(`${process.env.TMPDIR ?? "/tmp"}/host-local-gc-`);
+  const netns = fs.openSync("/proc/self/ns/net", "r");
+  const ranges = [[{ subnet: "192.0.2.0/24" }], [{ subnet: "2001:db8::/64" }]];
+  const config = {
+    cniVersion: "1.0.0",
+    name: "warm-up",
+    ipam: { dataDir, ranges, routes: [{ dst: "0.0.0.0/0", gw: "192.0.2.1" }] },
+  };
+  try {
+    for (const [command, id] of CALLS) {
+      const env = {
+        CNI_COMMAND: command,
+        CNI_CONTAINERID: id,
+        CNI_NETNS: `/proc/self/fd/${netns}`,
+        CNI_IFNAME: "eth0",
+        CNI_PATH: "/",
+        CNI_ARGS: `IgnoreUnknown=1;K8S_POD_NAME=${id};K8S_POD_INFRA_CONTAINER_ID=${id}`,
+      };
+      const answer = await runPlugin({
+        env,
+        readStdin: () => JSON.stringify(config),
+        host: emptyNode(),
+        log: () => undefined,
+      });
+      if (answer.exitCode !== 0) throw new Error(`the plugin fails its warm-up: ${answer.stdout}`);
+    }
+  } finally {
+    fs.closeSync(netns);
+    fs.rmSync(dataDir, { recursive: true });
+    forgetSelf();
+  }
+}
