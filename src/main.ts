@@ -15,6 +15,8 @@ function answer({ stdout, exitCode }: Answer): never {
 async function main(): Promise<void> {
   if (process.env.CNI_COMMAND) {
     process.setUncaughtExceptionCaptureCallback((error) => answer(errorAnswer(error)));
+    // Node would exit with 0 and no output, which a DEL's caller takes for success.
+    process.on("beforeExit", () => answer(errorAnswer(new Error("the call ended with no answer"))));
     answer(await runPlugin({ env: process.env, readStdin, host: openHost(), log: logLine }));
   }
   const { runCommand } = await import("./cli/program.ts");

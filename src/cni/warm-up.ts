@@ -1,8 +1,10 @@
 // Runs while the executable is built. The start-up snapshot keeps the code that has run, already compiled.
 import fs from "node:fs";
+import { sleep } from "../host/clock.ts";
 import { openHost } from "../host/host.ts";
 import type { Host } from "../host/host.ts";
 import { forgetSelf } from "../host/identity.ts";
+import { HEARTBEAT_SECONDS } from "../store/lock-owner.ts";
 import { runPlugin } from "./plugin.ts";
 
 const CALLS = [
@@ -54,4 +56,7 @@ export async function warmUp(): Promise<void> {
     fs.rmSync(dataDir, { recursive: true });
     forgetSelf();
   }
+  // Node remembers when its next timer is due, even a cancelled one. Frozen in the snapshot, that date would keep
+  // any later timer from being scheduled, so the lock's cancelled heartbeats have to fall due first.
+  await sleep(HEARTBEAT_SECONDS);
 }

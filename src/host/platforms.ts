@@ -48,4 +48,11 @@ export const PLUGIN_FOLDERS: readonly string[] = [
   "/usr/libexec/cni",
 ];
 
+/** A node may have no iptables but its platform's. */
+export const BUNDLED_TOOL_FOLDERS: readonly string[] = [
+  `${OLD_K3S_PLUGIN_FOLDER}/aux`,
+  "/snap/microk8s/current/sbin",
+  "/snap/microk8s/current/usr/sbin",
+];
+
 export const CRI_SOCKETS: readonly string[] = Object.values(PLATFORMS).flatMap(({ criSockets }) => criSockets);

@@ -6,9 +6,9 @@ import type { Netns } from "../core/lease.ts";
 import type { CacheEntry } from "../core/view.ts";
 import { bestEffort, underRoot } from "./files.ts";
 import { ip } from "./links.ts";
-import { PLUGIN_FOLDERS } from "./platforms.ts";
+import { BUNDLED_TOOL_FOLDERS, PLUGIN_FOLDERS } from "./platforms.ts";
 import { isPresent, ownNetns } from "./sandbox.ts";
-import { isExecutable, runProgram, runTool } from "./tools.ts";
+import { isExecutable, runProgram, runTool, searchPath } from "./tools.ts";
 
 const PATHS_PER_UMOUNT = 500;
 
@@ -52,7 +52,13 @@ export async function deleteHostPorts(root: string, entry: CacheEntry, cniPaths:
     throw new Failure(ErrorCode.io, `there is no portmap plugin in ${[...new Set(folders)].join(", ")}`);
   }
   const portmap = path.join(folder, "portmap");
-  const env = { CNI_COMMAND: "DEL", CNI_CONTAINERID: entry.containerId, CNI_IFNAME: entry.ifname, CNI_PATH: folder };
+  const env = {
+    CNI_COMMAND: "DEL",
+    CNI_CONTAINERID: entry.containerId,
+    CNI_IFNAME: entry.ifname,
+    CNI_PATH: folder,
+    PATH: [...searchPath(), ...BUNDLED_TOOL_FOLDERS].join(":"),
+  };
   const options = { input: entry.portmapConfig, env };
   // portmap must use the node's own iptables.
   if (root === "/") await runProgram(portmap, [], options);

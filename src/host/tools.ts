@@ -13,7 +13,7 @@ const TIME_LIMIT_SECONDS = 10;
 const PARALLEL_CHILDREN = 8;
 
 /** Runtimes give plugins a short PATH, or none. */
-function searchPath(): string[] {
+export function searchPath(): string[] {
   const folders = (process.env.PATH ?? "").split(":").filter((folder) => path.isAbsolute(folder));
   return [...new Set([...folders, ...SYSTEM_FOLDERS])];
 }

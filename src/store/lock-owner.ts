@@ -3,6 +3,8 @@ import fs from "node:fs";
 import { bestEffort, unlessAbsent } from "../host/files.ts";
 import { isRunning, self, statusOf, uptime } from "../host/identity.ts";
 
+export const HEARTBEAT_SECONDS = 1;
+
 /** How long an owner in another PID namespace may go without a heartbeat. */
 export const HEARTBEAT_LIMIT_SECONDS = 10;
 

@@ -5,7 +5,7 @@ import { monotonicSeconds, sleep } from "../host/clock.ts";
 import { bestEffort, listFolder } from "../host/files.ts";
 import { lockDirectory } from "./lock-directory.ts";
 import type { LockDirectory } from "./lock-directory.ts";
-import { describeOwner, HEARTBEAT_LIMIT_SECONDS, isOwnerDead } from "./lock-owner.ts";
+import { describeOwner, HEARTBEAT_LIMIT_SECONDS, HEARTBEAT_SECONDS, isOwnerDead } from "./lock-owner.ts";
 
 export interface Lock {
   /**
@@ -58,7 +58,7 @@ function attemptLock(path: string, directory: LockDirectory): Lock | undefined {
       fs: directory.fileSystem,
       realpath: false,
       stale: HEARTBEAT_LIMIT_SECONDS * 1000,
-      update: 2000,
+      update: HEARTBEAT_SECONDS * 1000,
       // The default ends the process. Here every change checks the marker for itself.
       onCompromised: () => undefined,
     });

@@ -5,7 +5,11 @@ import { idOf } from "../testbed/network.js";
 export function podNamed(name, { cri = false } = {}) {
   const id = idOf(name);
   const pod = `K8S_POD_NAMESPACE=default;K8S_POD_NAME=${name}-7c5ddbdf54-x2x4q;K8S_POD_UID=${idOf(id).slice(0, 36)}`;
-  return { id, netns: `/var/run/netns/${name}`, args: `IgnoreUnknown=1;${pod};K8S_POD_INFRA_CONTAINER_ID=${cri ? id : ""}` };
+  return {
+    id,
+    netns: `/var/run/netns/${name}`,
+    args: `IgnoreUnknown=1;${pod};K8S_POD_INFRA_CONTAINER_ID=${cri ? id : ""}`,
+  };
 }
 
 export function podEnvironment(command, name) {

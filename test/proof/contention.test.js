@@ -136,6 +136,10 @@ test(
       assert.equal(error.code, 11);
       assert.match(error.msg, new RegExp(`timed out after 1 s .* held by process ${pid}, which is stopped$`));
     }
+    // Its first timer is set seconds after its start, later than any that the start-up snapshot has seen.
+    const late = await network.call("DEL", first, { wrap: ["sh", "-c", '(sleep 4; cat) | "$0"'] });
+    assert.equal(late.error?.code, 11);
+
     // host-local takes the very address that the sleeper is about to link.
     assert.equal(await network.add(other, { type: "host-local" }), "10.1.0.3");
     await node.sh('ip -n "$1" addr add 10.1.0.3/24 dev lo', other.name);

@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # PID 1 of the virtual machine in power-cut.test.js. The kernel's command line sets $phase.
 export PATH=/bin
-busybox --install -s /bin 2>/dev/null
+for applet in mount insmod sha256sum cut sleep sync stat; do /bin/busybox ln -s busybox "/bin/$applet"; done
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
