@@ -18,8 +18,9 @@ const SEA_CONFIG = {
   useCodeCache: false,
   // Ignores the NODE_OPTIONS that the runtime passes down.
   execArgvExtension: "none",
-  // Choosing a new hash seed and rehashing the snapshot with it is a quarter of the start-up time.
-  execArgv: ["--no-rehash-snapshot"],
+  // Choosing a new hash seed and rehashing the snapshot with it is a quarter of the start-up time. A call is too short
+  // to gain from the baseline compiler, or from more helper threads.
+  execArgv: ["--no-rehash-snapshot", "--no-sparkplug", "--v8-pool-size=1"],
 };
 const assetsOf = (bundleFile: string): Record<string, string> => ({ commands: commandsFileOf(bundleFile) });
 const SEA_FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";

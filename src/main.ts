@@ -14,6 +14,8 @@ function answer({ stdout, exitCode }: Answer): never {
 
 async function main(): Promise<void> {
   if (process.env.CNI_COMMAND) {
+    // The plugin never shows a stack trace, and a busy lock throws often.
+    Error.stackTraceLimit = 0;
     process.setUncaughtExceptionCaptureCallback((error) => answer(errorAnswer(error)));
     // Node would exit with 0 and no output, which a DEL's caller takes for success.
     process.on("beforeExit", () => answer(errorAnswer(new Error("the call ended with no answer"))));

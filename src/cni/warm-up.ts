@@ -5,6 +5,8 @@ import { openHost } from "../host/host.ts";
 import type { Host } from "../host/host.ts";
 import { forgetSelf } from "../host/identity.ts";
 import { HEARTBEAT_SECONDS } from "../store/lock-owner.ts";
+import { tryLock } from "../store/lock.ts";
+import { storePaths } from "../store/paths.ts";
 import { runPlugin } from "./plugin.ts";
 
 const CALLS = [
@@ -43,6 +45,9 @@ export async function warmUp(): Promise<void> {
         CNI_PATH: "/",
         CNI_ARGS: `IgnoreUnknown=1;K8S_POD_NAME=${id};K8S_POD_INFRA_CONTAINER_ID=${id}`,
       };
+      // So that waiting for the lock is warmed too.
+      const lock = command === "DEL" ? tryLock(storePaths("/", { dataDir, name: config.name }).storeLock) : undefined;
+      void sleep(0.02).then(() => lock?.release());
       const answer = await runPlugin({
         env,
         readStdin: () => JSON.stringify(config),

@@ -9,7 +9,7 @@ import type { Store } from "../store/store.ts";
 import type { Attachment, Session } from "./session.ts";
 
 /** Beyond this many leases an ADD looks at a random stretch of them. A shortage still looks at all. */
-export const MOST_LEASES_PER_LOOK = 400;
+const MOST_LEASES_PER_LOOK = 256;
 
 export function askerKey({ isCri, asker }: Attachment): string | undefined {
   return isCri && asker ? `${asker.pid}.${asker.start}` : undefined;
@@ -20,8 +20,9 @@ export function needsInventory(store: Store, note: SweepNote | undefined): boole
   return !note || !isKnownDirectory(store.paths);
 }
 
-export function hasDeletedLease(store: Store): boolean {
-  return recordedAddresses(store).some((address) => !store.leased.has(address));
+/** More records than recorded lease files. */
+export function hasDeletedLease(store: Store, unrecorded = unrecordedAddresses(store)): boolean {
+  return recordedAddresses(store).length > store.leased.size - unrecorded.length;
 }
 
 function passes(host: Host, { sandbox, node, origin, doubt }: LeaseRecord, boot: string, now: number): boolean {
@@ -33,10 +34,14 @@ function passes(host: Host, { sandbox, node, origin, doubt }: LeaseRecord, boot:
 }
 
 function allPass(host: Host, store: Store, now: number): boolean {
-  const addresses = recordedAddresses(store);
+  const addresses = [...store.leased];
   const { boot } = host.identity();
   const offset = Math.floor(Math.random() * addresses.length);
-  const share = [...addresses.slice(offset), ...addresses.slice(0, offset)].slice(0, MOST_LEASES_PER_LOOK);
+  const share = addresses
+    .slice(offset)
+    .concat(addresses.slice(0, offset))
+    .slice(0, MOST_LEASES_PER_LOOK)
+    .filter((address) => store.journal.has(address));
   // The records go unvalidated here: a malformed one fails the look, and the thorough sweep reads it properly.
   return (
     bestEffort(() => share.every((address) => passes(host, store.journal.peek(address) as LeaseRecord, boot, now))) ??
@@ -50,7 +55,8 @@ export function needsThoroughSweep(
   note: SweepNote,
   attachment: Attachment,
 ): boolean {
-  if (hasDeletedLease(store)) return true;
+  const unrecorded = unrecordedAddresses(store);
+  if (hasDeletedLease(store, unrecorded)) return true;
   if (network.reclaim === "off") return false;
   const { boot, hostNetns } = host.identity();
   const now = host.uptime();
@@ -60,7 +66,7 @@ export function needsThoroughSweep(
     note.node.hostNetns !== hostNetns ||
     (asker !== undefined && !note.askers.includes(asker)) ||
     now >= (note.inventoryDue ?? Infinity) ||
-    unrecordedAddresses(store).some((address) => !note.unrecordable.includes(address)) ||
+    unrecorded.some((address) => !note.unrecordable.includes(address)) ||
     !allPass(host, store, now)
   );
 }

@@ -54,7 +54,7 @@ export class Journal {
     const lines = text.split("\n");
     for (let index = this.hasHeader ? 1 : 0; index < lines.length; index++) {
       const line = lines[index] ?? "";
-      const key = line.slice(0, line.indexOf(" ") + 1).trimEnd();
+      const key = line.substring(0, line.indexOf(" "));
       if (line.endsWith(DELETED)) this.lines.delete(key);
       else if (key !== "") this.lines.set(key, line);
     }

@@ -70,6 +70,7 @@ export function lockDirectory(lock: string): LockDirectory {
         isHeld = false;
       },
     },
+    waitersAhead: () => listFolder(stagingArea).filter((waiter) => parseInt(waiter) < parseInt(marker)).length,
     giveUp() {
       if (!isHeld) bestEffort(() => fs.rmSync(staging, { recursive: true, force: true }));
     },
@@ -94,6 +95,8 @@ export interface LockDirectory {
     utimesSync(path: string, atime: Date, mtime: Date): void;
     rmdirSync(): void;
   };
+  /** By PID, which is near enough to the order of arrival. It only paces the polling. */
+  waitersAhead(): number;
   giveUp(): void;
   clearKilledWaiters(): void;
 }

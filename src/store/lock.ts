@@ -17,6 +17,11 @@ export interface Lock {
   release(): void;
 }
 
+const LONGEST_PAUSE_SECONDS = 0.25;
+/** A little under what one call holds the store's lock for. */
+const TURN_SECONDS = 0.004;
+const LOOKS_PER_ATTEMPT = 8;
+
 /** All the waits of one call share `lockTimeout`. Time spent working does not count. */
 export class Patience {
   readonly seconds: number;
@@ -30,16 +35,19 @@ export class Patience {
     return Math.max(0, this.seconds - this.spent);
   }
 
-  /** Polls less often as the wait grows, so that a crowd of waiters leaves the holder its CPU. */
-  async waitFor<Value>(attempt: () => Value | undefined): Promise<Value | undefined> {
+  /** `pause` gives the seconds until the next attempt. */
+  async waitFor<Value>(
+    attempt: (isLast: boolean) => Value | undefined,
+    pause: (waited: number) => number,
+  ): Promise<Value | undefined> {
     const [began, allowed] = [monotonicSeconds(), this.left];
     for (let waited = 0; ; waited = monotonicSeconds() - began) {
-      const value = attempt();
+      const value = attempt(waited >= allowed);
       if (value !== undefined || waited >= allowed) {
         this.spent += waited;
         return value;
       }
-      await sleep(Math.min(allowed - waited, Math.min(0.002 + waited / 4, 0.1) * (0.5 + Math.random())));
+      await sleep(Math.min(allowed - waited, pause(waited), LONGEST_PAUSE_SECONDS));
     }
   }
 }
@@ -108,10 +116,15 @@ export async function acquireLock(path: string, patience: Patience): Promise<Loc
   let lock: Lock | undefined;
   let attempts = 0;
   try {
-    lock = await patience.waitFor(() => {
-      attempts++;
-      return attemptLock(path, directory);
-    });
+    lock = await patience.waitFor(
+      // An attempt costs ten times a look, and between looks only a holder's death can be missed.
+      (isLast) =>
+        attempts++ % LOOKS_PER_ATTEMPT === 0 || isLast || !fs.existsSync(path)
+          ? attemptLock(path, directory)
+          : undefined,
+      // The first in line polls briskly, and the rest of a crowd leaves the holder its CPU.
+      (waited) => 0.001 + waited / 1000 + directory.waitersAhead() * TURN_SECONDS,
+    );
   } finally {
     if (!lock) directory.giveUp();
   }
@@ -125,5 +138,6 @@ export async function acquireLock(path: string, patience: Patience): Promise<Loc
 export async function awaitRelease(path: string, patience: Patience): Promise<void> {
   const owners = listFolder(path);
   const hasLeft = (owner: string): boolean => !fs.existsSync(`${path}/${owner}`) || isOwnerDead(path, owner);
-  if (!(await patience.waitFor(() => owners.every(hasLeft) || undefined))) throw timedOut(path, patience);
+  const pause = (waited: number): number => (0.005 + waited / 4) * (0.5 + Math.random());
+  if (!(await patience.waitFor(() => owners.every(hasLeft) || undefined, pause))) throw timedOut(path, patience);
 }

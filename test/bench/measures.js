@@ -59,6 +59,7 @@ export function singleCalls(sizes) {
       await node.sh('mkdir -p "$2"; [ ! -d "$1" ] || cp -r "$1/." "$2"; sync', ours.folder, theirs.folder);
       results[size] = await interleave(ROUNDS, {
         bare: () => bareNode(node),
+        version: () => timeOf(ours.call("VERSION")),
         add: () => timeOf(ours.call("ADD", pod)),
         hostLocalAdd: () => timeOf(theirs.call("ADD", pod, HOST_LOCAL)),
         del: () => timeOf(ours.call("DEL", pod)),
