@@ -13,7 +13,7 @@ import { hasDeletedLease, needsInventory, needsThoroughSweep } from "./quick-loo
 import { explainRefusal } from "./refusal.ts";
 import type { Attachment, Session } from "./session.ts";
 import { beginSweep, finishSweep } from "./sweep.ts";
-import type { Sweep, SweepReport } from "./sweep.ts";
+import type { Sweep, SweepOptions, SweepReport } from "./sweep.ts";
 
 /** An inventory, a routine sweep and one for a shortage are three. More means that the directory keeps vanishing. */
 const MOST_SWEEPS = 6;
@@ -25,10 +25,13 @@ interface Progress extends Claim {
   readonly sweeps: readonly { readonly report: SweepReport; readonly began: number; readonly isForShortage: boolean }[];
 }
 
-type Step =
-  | { readonly kind: "granted"; readonly assignments: Assignment[] }
-  | { readonly kind: "sweep"; readonly sweep: Sweep; readonly isForShortage: boolean }
-  | { readonly kind: "wait" };
+interface SweepStep {
+  readonly kind: "sweep";
+  readonly sweep: Sweep;
+  readonly isForShortage: boolean;
+}
+
+type Step = { readonly kind: "granted"; readonly assignments: Assignment[] } | SweepStep | { readonly kind: "wait" };
 
 function sweepOrWait(session: Session, store: LockedStore, progress: Progress, isForShortage: boolean): Step {
   if (progress.sweeps.length >= MOST_SWEEPS) {
@@ -47,7 +50,12 @@ function refuse(session: Session, store: LockedStore, progress: Progress, refusa
   const own = sweeps.findLast(({ isForShortage }) => isForShortage);
   if (own) {
     const failure = explainRefusal(refusal, own.report);
-    if (isShareable) writeShortageNote(store, { boot, began: own.began, question, answer: failure.message });
+    // Another ADD may be the newer sandbox of such a pod, and so know more.
+    const dependsOnCaller = own.report.outcomes.some(
+      ({ verdict, record }) => "isStarting" in verdict && record.origin !== "add",
+    );
+    if (isShareable && !dependsOnCaller)
+      writeShortageNote(store, { boot, began: own.began, question, answer: failure.message });
     throw failure;
   }
   const shared = isShareable ? readShortageNote(store) : undefined;
@@ -81,9 +89,30 @@ function nextStep(session: Session, store: LockedStore, progress: Progress): Ste
   return refuse(session, store, progress, plan);
 }
 
+function afterSweep(progress: Progress, { sweep, isForShortage }: SweepStep, report: SweepReport): Progress {
+  const replaced = report.outcomes.filter(
+    ({ action, lease }) => action === "freed" && lease.file && belongsTo(lease, progress.attachment),
+  );
+  return {
+    ...progress,
+    replaced: [...progress.replaced, ...replaced],
+    sweeps: [...progress.sweeps, { report, began: sweep.began, isForShortage }],
+  };
+}
+
+function sweepOptions({ network }: Session, attachment: Attachment, { isForShortage }: SweepStep): SweepOptions {
+  return {
+    caller: { kind: "add", hasRuntimeId: isRuntimeId(attachment.containerId) },
+    // An ADD that cannot be watched itself does not get to act on the weaker evidence.
+    occasion: isForShortage && attachment.sandbox.kind !== "vm" ? "shortage" : "always",
+    mode: network.reclaim,
+    attachment,
+    cniPath: attachment.cniPath,
+  };
+}
+
 async function pursue(session: Session, start: Progress): Promise<Assignment[]> {
-  const { paths, patience, network } = session;
-  const { attachment } = start;
+  const { paths, patience } = session;
   let progress = start;
   const advance = (store: LockedStore): Step => nextStep(session, store, progress);
   let step = await withStore(paths, patience, advance);
@@ -91,28 +120,18 @@ async function pursue(session: Session, start: Progress): Promise<Assignment[]> 
     if (step.kind === "wait") {
       await awaitRelease(paths.sweepLock, patience);
       step = await withStore(paths, patience, advance);
-      continue;
+    } else {
+      const begun = step;
+      step = await finishSweep(
+        session,
+        begun.sweep,
+        sweepOptions(session, start.attachment, begun),
+        (store, report) => {
+          progress = afterSweep(progress, begun, report);
+          return advance(store);
+        },
+      );
     }
-    const { sweep, isForShortage } = step;
-    const caller = { kind: "add", hasRuntimeId: isRuntimeId(attachment.containerId) } as const;
-    // An ADD that cannot be watched itself does not get to act on the weaker evidence.
-    const occasion = isForShortage && attachment.sandbox.kind !== "vm" ? "shortage" : "always";
-    step = await finishSweep(
-      session,
-      sweep,
-      { caller, occasion, mode: network.reclaim, attachment, cniPath: attachment.cniPath },
-      (store, report) => {
-        const replaced = report.outcomes.filter(
-          ({ action, lease }) => action === "freed" && lease.file && belongsTo(lease, attachment),
-        );
-        progress = {
-          ...progress,
-          replaced: [...progress.replaced, ...replaced],
-          sweeps: [...progress.sweeps, { report, began: sweep.began, isForShortage }],
-        };
-        return advance(store);
-      },
-    );
   }
   return step.assignments;
 }

@@ -2,7 +2,7 @@
 import type { Caller, Evidence } from "../core/evidence.ts";
 import type { Lease, NodeIdentity } from "../core/lease.ts";
 import { isInRanges } from "../core/ranges.ts";
-import { blindSpotOf, scanSign, seesEveryProcess } from "../core/signs.ts";
+import { blindSpotOf, seesEveryProcess } from "../core/signs.ts";
 import { judge } from "../core/verdict.ts";
 import type { Verdict } from "../core/verdict.ts";
 import type { Survey } from "../core/view.ts";
@@ -13,7 +13,8 @@ import type { Store } from "../store/store.ts";
 import { toSubjects } from "./adopt.ts";
 import type { Subject } from "./adopt.ts";
 import { gatherEvidence } from "./gather.ts";
-import { findLostLeases, mayStillBeUsed, unleasedInUse } from "./inventory.ts";
+import type { EvidenceContext } from "./gather.ts";
+import { findLostLeases, mayStillBeUsed, unleasedInUse, updateInUse } from "./inventory.ts";
 import { Namespaces } from "./namespaces.ts";
 import { needsInventory } from "./quick-look.ts";
 import type { Attachment, Session } from "./session.ts";
@@ -57,6 +58,20 @@ function referenceNode(known: NodeIdentity | undefined, current: NodeIdentity, c
   return seesEveryProcess(current) ? current : known;
 }
 
+function viewProblem(
+  { session: { host }, survey, subjects, caller, isVouchedFor }: EvidenceContext,
+  node: NodeIdentity,
+): string | undefined {
+  const oldest = subjects.reduce((time, { lease }) => Math.min(time, lease.file?.modified ?? Infinity), Infinity);
+  return (
+    blindSpotOf(node, host.identity(), caller.kind === "add") ??
+    (isVouchedFor ? undefined : host.vantageProblem(oldest)) ??
+    survey.scans.find(({ problem }) => problem !== undefined)?.problem ??
+    survey.pinProblem ??
+    survey.wireProblem
+  );
+}
+
 export async function assess(
   session: Session,
   snapshot: Snapshot,
@@ -81,7 +96,7 @@ export async function assess(
   const survey = await finishSurvey(adoption, subjects, isInventory || knownInUse.length > 0);
 
   const isVouchedFor = caller.kind !== "operator" || note?.node.boot === current.boot;
-  const context = {
+  const context: EvidenceContext = {
     session,
     survey,
     subjects,
@@ -101,29 +116,16 @@ export async function assess(
     else released.push(lease);
   }
 
-  const scan = scanSign(survey.scans);
-  const problem =
-    blindSpotOf(node, current, caller.kind === "add") ??
-    (isVouchedFor
-      ? undefined
-      : host.vantageProblem(
-          leases.reduce((oldest, { file }) => Math.min(oldest, file?.modified ?? Infinity), Infinity),
-        )) ??
-    (scan.seen === "no" ? (survey.pinProblem ?? survey.wireProblem) : scan.detail);
-  const seenInUse = unleasedInUse(network.rangeSets, survey, judgements);
+  const problem = viewProblem(context, node);
   // An address that was seen in use may be carried by a netns that has gone out of sight since.
-  const isUnchecked = ({ address }: { address: string }): boolean =>
-    (problem !== undefined || survey.strays.length > 0 || !isInRanges(network.rangeSets, address)) &&
-    !seenInUse.some((used) => used.address === address);
-  return {
-    judgements,
-    released,
-    inUse: [...seenInUse, ...knownInUse.filter(isUnchecked)],
-    node,
-    survey,
-    namespaces,
-    problem,
-  };
+  const isSure = problem === undefined && survey.strays.length === 0;
+  const inUse = updateInUse(
+    network.rangeSets,
+    knownInUse,
+    unleasedInUse(network.rangeSets, survey, judgements),
+    isSure,
+  );
+  return { judgements, released, inUse, node, survey, namespaces, problem };
 }
 
 /** What a sweep by an operator would find. */

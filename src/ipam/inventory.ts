@@ -81,3 +81,14 @@ export function unleasedInUse(
     return others.length > 0 && isInRanges(rangeSets, address) ? others.map((inode) => ({ address, inode })) : [];
   });
 }
+
+/** An address that was known to be in use is forgotten only by a sweep that would have seen it. */
+export function updateInUse(
+  rangeSets: readonly RangeSet[],
+  known: SweepNote["inUse"],
+  seen: SweepNote["inUse"],
+  isSure: boolean,
+): SweepNote["inUse"] {
+  const unseen = known.filter(({ address }) => !seen.some((used) => used.address === address));
+  return [...seen, ...unseen.filter(({ address }) => !isSure || !isInRanges(rangeSets, address))];
+}

@@ -102,6 +102,22 @@ test("an adopted sandbox is a ghost at once when its pod has a newer one", optio
   await assertFrees(network, old.address, { sandbox: await makeSandbox(node, "new", { cri: true, uid: "pod" }) });
 });
 
+test("in a crowd on a full range, each pod gets the address of its own adopted ghost", options, async (t) => {
+  const node = await bootNode(t);
+  await startStandInRuntime(node);
+  const network = new TestNetwork(node, { ...rangeOf(4), via: "bridge", runtimeEndpoint: STAND_IN_SOCKET });
+  const uids = ["a", "b", "c", "d"];
+  for (const uid of uids) await network.addSandbox(`old-${uid}`, { cri: true, cached: true, type: "host-local", uid });
+  const crowd = await Promise.all(
+    ["w", "x", "y", "z", ...uids].map((uid) => makeSandbox(node, uid, { cri: true, uid })),
+  );
+  const answers = await Promise.all(crowd.map((sandbox) => network.call("ADD", sandbox, { direct: true })));
+  assert.deepEqual(
+    answers.map(({ address }) => address),
+    [...Array(4).fill(undefined), "10.1.0.2", "10.1.0.3", "10.1.0.4", "10.1.0.5"],
+  );
+});
+
 for (const behaviour of BAD_BEHAVIOURS) {
   test(`a sandbox is kept when the runtime ${behaviour}`, options, async (t) => {
     const { node, network } = await nodeWithIdleSandbox(t);
