@@ -1,6 +1,6 @@
 // Between the verdict and the removal: what the config allows, the fence, and host-local's lock.
 import type { ReclaimMode } from "../core/config.ts";
-import { ErrorCode, toFailure } from "../core/errors.ts";
+import { errnoOf, ErrorCode, toFailure } from "../core/errors.ts";
 import { isReclaimable } from "../core/verdict.ts";
 import type { Occasion } from "../core/verdict.ts";
 import { takeHostLocalLock } from "../store/host-local-lock.ts";
@@ -56,7 +56,8 @@ export async function prepareToFree(
     return { obstacles, unlock: await takeHostLocalLock(session.paths, isUrgent ? session.patience.left : 0) };
   } catch (error) {
     const failure = toFailure(error);
-    if (isUrgent && failure.code === ErrorCode.tryAgain) throw failure;
+    // A busy lock or a failing disk must not pass for a full range.
+    if (isUrgent && (failure.code === ErrorCode.tryAgain || errnoOf(error) !== undefined)) throw failure;
     for (const { lease } of onDisk) obstacles.set(lease.address, `cannot take host-local's lock: ${failure.message}`);
     return { obstacles };
   }

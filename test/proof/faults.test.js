@@ -17,8 +17,10 @@ const IPAM = {
   lockTimeout: 0,
 };
 
+// A slow run has heartbeats that a quick one lacks.
+const isHeartbeat = (line) => /^utimensat.*\.lock\//.test(line);
 const changesStore = (line) =>
-  line.includes("/var/lib/cni") && (!line.startsWith("openat") || line.includes("O_CREAT"));
+  line.includes("/var/lib/cni") && !isHeartbeat(line) && (!line.startsWith("openat") || line.includes("O_CREAT"));
 const traced = (...extra) => ["strace", "-y", "-o", "/run/trace", "-e", `trace=${CALLS}`, ...extra];
 
 /** Each as its name and its number among the calls of that name. */
@@ -106,7 +108,7 @@ for (const [name, { maker, prepare, act, shows = /link|rename/ }] of Object.entr
         return { ...(await act(world, traced(...injection))), trace: node.read("/run/trace") };
       };
       /** The count of calls can shift between runs, so a fault that misses is aimed again. */
-      const inject = async (index, fault, points, triesLeft = 5) => {
+      const inject = async (index, fault, points, triesLeft = 20) => {
         const { name, when } = points[index];
         const outcome = await run("-e", `inject=${name}:${fault}:when=${when}`);
         if (pointsIn(outcome.trace)[index]?.when === when && /INJECTED|killed by SIGKILL/.test(outcome.trace))
