@@ -44,11 +44,12 @@ export function mayStillBeUsed(
   return wire.seen !== "no" || owner.seen === "unseen" || isPresent.seen === "unseen" || blindSpot !== undefined;
 }
 
-/** A sandbox of this network whose address could not be read, if there may be one. */
+/** A sandbox of this network whose address could not be read, if there are more of them than `tolerated`. */
 export function findUnreadSandbox(
   rangeSets: readonly RangeSet[],
   survey: Survey,
   unread: readonly number[],
+  tolerated: number,
 ): string | undefined {
   const subnets = rangeSets.flat().map(({ subnet }) => spanOf(subnet));
   const isInSubnets = (text: string): boolean => {
@@ -56,7 +57,7 @@ export function findUnreadSandbox(
     return address !== undefined && subnets.some((subnet) => contains(subnet, address));
   };
   const bridges = survey.links.filter(({ cidrs }) => cidrs.some(isInSubnets)).map(({ name }) => name);
-  const stray = survey.strays.find(({ master = "" }) => bridges.includes(master));
+  const stray = survey.strays.filter(({ master = "" }) => bridges.includes(master))[tolerated];
   if (stray) return `veth ${stray.name} leads to a netns that cannot be found`;
   // Until the node holds the gateway, no pod has been on this network since it booted.
   const isInUse = [...survey.carriers].some(

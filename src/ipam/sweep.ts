@@ -97,18 +97,24 @@ function noteSweep(
   }
 }
 
-/** With the leases gone and a sandbox out of sight, any address could be that sandbox's. */
+/** With its lease gone and the sandbox out of sight, any address could be that sandbox's. */
 function assertNothingHidden(
   { network, paths }: Session,
-  { survey, namespaces }: Assessment,
+  sweep: Sweep,
+  { survey, namespaces, judgements }: Assessment,
   attachment: Attachment | undefined,
 ): void {
-  const unread = namespaces.unread().filter((inode) => inode !== netnsOf(attachment?.sandbox)?.inode);
-  const hidden = findUnreadSandbox(network.rangeSets, survey, unread);
+  const isLost = sweep.mayHaveLostLeases || sweep.leases.length === 0;
+  const unread = isLost ? namespaces.unread().filter((inode) => inode !== netnsOf(attachment?.sandbox)?.inode) : [];
+  // host-local makes a deleted directory anew, so even one that looks whole needs a lease for each veth.
+  const unplaced = judgements.filter(
+    ({ lease, cache, isPresent }) => isPresent.seen !== "yes" && !cache && !survey.carriers.has(lease.address),
+  );
+  const hidden = findUnreadSandbox(network.rangeSets, survey, unread, isLost ? 0 : unplaced.length);
   if (hidden === undefined) return;
   throw new Failure(
     ErrorCode.tryAgain,
-    `cannot tell which addresses are in use: the leases in ${paths.leases} were deleted, and ${hidden}`,
+    `cannot tell which addresses are in use: leases are missing from ${paths.leases}, and ${hidden}`,
     "mend that, delete the veth if its pod is gone, or reboot the node",
   );
 }
@@ -124,7 +130,7 @@ export async function finishSweep<Result>(
   try {
     options.onProgress?.(`judging ${sweep.leases.length} leases`);
     const assessment = await assess(session, sweep, options.caller, options.attachment);
-    if (sweep.mayHaveLostLeases) assertNothingHidden(session, assessment, options.attachment);
+    if (sweep.isAnchoring) assertNothingHidden(session, sweep, assessment, options.attachment);
     const prepared = await prepareToFree(session, assessment, { cniPath: sweep.cniPath, ...options });
     unlock = prepared.unlock;
     let outcomes: Outcome[] = [];

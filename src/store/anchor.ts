@@ -12,7 +12,7 @@ export function isKnownDirectory(paths: StorePaths): boolean {
   return anchor !== undefined && anchor === inodeOf(paths.hostLocalLock);
 }
 
-/** False only at a plain switch from host-local, whose leases are all still there. */
+/** False for a directory of host-local's that shows no sign of having been deleted. */
 export function mayHaveLostLeases({ hostLocalLock, anchor }: StorePaths): boolean {
   return inodeOf(hostLocalLock) === undefined || [anchor, `${anchor}.next`].some((file) => inodeOf(file) !== undefined);
 }

@@ -56,6 +56,16 @@ test("a caller that cannot see the sandboxes allocates nothing once the leases a
   assert.equal((await network.addSandbox("next")).address, "10.1.0.3");
 });
 
+test("a hidden sandbox's address is safe when host-local has made the deleted directory anew", options, async (t) => {
+  const network = new TestNetwork(await bootNode(t), { ...rangeOf(3), via: "bridge" });
+  await network.addSandbox("hidden");
+  await network.node.sh("rm -rf /var/lib/cni");
+  const request = { ...(await makeSandbox(network.node, "theirs")), args: "IgnoreUnknown=1;IP=10.1.0.4" };
+  await network.add(request, HOST_LOCAL);
+  assert.equal((await network.call("ADD", CALLER, { wrap: HIDING.PID, direct: true })).error?.code, 11);
+  assert.equal((await network.addSandbox("next")).address, "10.1.0.3");
+});
+
 test("a sweep that cannot see the sandboxes does not let the deletion of a lease stand", options, async (t) => {
   const network = new TestNetwork(await bootNode(t), { ...rangeOf(1), via: "bridge" });
   const { address } = await network.addSandbox("hidden");

@@ -28,7 +28,7 @@ export const MUTANTS = {
     ["ipam/assess.ts", "isInventory || mayStillBeUsed(lease, evidence, survey)", "false"],
   ],
   "addresses in use with no lease are handed out": [["ipam/claim.ts", " || used.has(address)", ""]],
-  "an inventory that cannot see goes ahead": [["ipam/sweep.ts", "if (sweep.mayHaveLostLeases)", "if (false)"]],
+  "an inventory that cannot see goes ahead": [["ipam/sweep.ts", "if (sweep.isAnchoring) assert", "if (false) assert"]],
   "a late DEL frees the lease of an ID that came back": [
     ["ipam/release.ts", "if (namesAnotherNetns(session, lease, netnsPath))", "if (false)"],
   ],
