@@ -1,4 +1,4 @@
-import { IPv4, IPv6 } from "ip-num/dist/src/IPNumber.js";
+import { IPv4 } from "ip-num/dist/src/IPNumber.js";
 import { IPv4Prefix, IPv6Prefix } from "ip-num/dist/src/Prefix.js";
 
 export type Family = 4 | 6;
@@ -48,7 +48,8 @@ export function parseAddress(text: string): Address | undefined {
   if (text.length > LONGEST_ADDRESS || !text.includes(":")) return undefined;
   const groups = expandGroups(text);
   if (!groups?.every((group) => HEX_GROUP.test(group))) return undefined;
-  const value = new IPv6(groups.join(":")).getValue();
+  // The groups are checked already, and ip-num's IPv6 would spend a millisecond of each call on checking them again.
+  const value = BigInt(`0x${groups.map((group) => group.padStart(4, "0")).join("")}`);
   return value >> 32n === 0xffffn ? { family: 4, value: value & 0xffffffffn } : { family: 6, value };
 }
 
