@@ -18,8 +18,9 @@ function isTableAt(file: Buffer, table: number): boolean {
   for (let left = count; left > 0; left--) {
     const size = at + WORD + wordAt(file, at);
     const magic = size + WORD + MAGIC_OFFSET;
-    if (!(wordAt(file, at) <= LONGEST_NAME) || !file.subarray(magic, magic + CACHE_MAGIC.length).equals(CACHE_MAGIC))
+    if (!(wordAt(file, at) <= LONGEST_NAME) || !file.subarray(magic, magic + CACHE_MAGIC.length).equals(CACHE_MAGIC)) {
       return false;
+    }
     at = size + WORD + wordAt(file, size);
   }
   return count >= FEWEST_MODULES;

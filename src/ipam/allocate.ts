@@ -54,8 +54,9 @@ function refuse(session: Session, store: LockedStore, progress: Progress, refusa
     const dependsOnCaller = own.report.outcomes.some(
       ({ verdict, record }) => "isStarting" in verdict && record.origin !== "add",
     );
-    if (isShareable && !dependsOnCaller)
+    if (isShareable && !dependsOnCaller) {
       writeShortageNote(store, { boot, began: own.began, question, answer: failure.message });
+    }
     throw failure;
   }
   const shared = isShareable ? readShortageNote(store) : undefined;

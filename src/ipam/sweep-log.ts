@@ -28,6 +28,7 @@ export function logOutcomes({ log, network }: Session, outcomes: readonly Outcom
     else if (verdict.state === "unknown" && policy.mode !== "off") kept.push(`kept ${subject}`);
   }
   for (const line of kept.slice(0, MOST_KEPT_LINES)) log(line);
-  if (kept.length > MOST_KEPT_LINES)
+  if (kept.length > MOST_KEPT_LINES) {
     log(`kept ${kept.length - MOST_KEPT_LINES} more in doubt; see \`host-local-gc list\``);
+  }
 }

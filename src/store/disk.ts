@@ -17,8 +17,9 @@ export function syncToDisk(file: string): void {
 
 export function writeAt(descriptor: number, text: string, position: number): void {
   const bytes = Buffer.from(text);
-  for (let done = 0; done < bytes.length;)
+  for (let done = 0; done < bytes.length;) {
     done += fs.writeSync(descriptor, bytes, done, bytes.length - done, position + done);
+  }
 }
 
 export function createFile(file: string, text: string, mode: number): void {

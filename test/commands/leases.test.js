@@ -201,8 +201,9 @@ test("release --force removes the interface first", options, async (t) => {
 
 test("release refuses what is ambiguous or unknown, and takes any spelling of an address", options, async (t) => {
   const node = await bootNode(t);
-  for (const name of ["one", "two"])
+  for (const name of ["one", "two"]) {
     await new TestNetwork(node, { name, subnet: "fd00::/64" }).add({ id: "vm", netns: "/dev/null" });
+  }
   for (const [subject, message] of [
     ["fd00::2", /could mean .* in one or .* in two/],
     ["fd00::3", /no lease has/],
@@ -234,8 +235,9 @@ test("history tells who had an address, and why it was taken back", options, asy
     "allocate default/heir",
     "release default/heir",
   ]);
-  for (const subject of ["heir", "default/heir", heir.id.slice(0, 13)])
+  for (const subject of ["heir", "default/heir", heir.id.slice(0, 13)]) {
     assert.deepEqual(await eventsOf(subject), ["allocate default/heir", "release default/heir"]);
+  }
   const { stdout } = await node.command("history");
   assert.match(stdout, /\d{4}-\d\d-\d\dT[\d:]+Z +reclaim +10\.1\.0\.2 +default\/old .* is gone/);
   assert.match(stdout, /failure +- +default\/refused .* no IP addresses available/);

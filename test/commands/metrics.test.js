@@ -43,8 +43,9 @@ test("the metrics count what happened, and promtool accepts them", needs("promto
       'failures_total{network="pods",code="100"} 1',
     ].map((line) => `host_local_gc_${line}`),
   );
-  for (const [name] of fs.readFileSync(ALERTS, "utf8").matchAll(/host_local_gc_\w+/g))
+  for (const [name] of fs.readFileSync(ALERTS, "utf8").matchAll(/host_local_gc_\w+/g)) {
     assert.ok(stdout.includes(`${name}{`), name);
+  }
 });
 
 test("two networks of one name are told apart, and a path stays text", needs("promtool"), async (t) => {

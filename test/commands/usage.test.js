@@ -41,8 +41,9 @@ test("bad usage exits 2, and a typo gets the nearest name", needs(), async (t) =
 
 test("a node with no networks is no error, and gets no store", needs(), async (t) => {
   const node = await bootNode(t);
-  for (const command of ["list", "sweep", "history"])
+  for (const command of ["list", "sweep", "history"]) {
     assert.deepEqual(await node.commandJson(command), { networks: [] });
+  }
   assert.match((await node.command("list")).stdout, /No networks found/);
   assert.equal(node.exists("/var/lib/cni"), false);
 });

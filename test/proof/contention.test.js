@@ -47,8 +47,9 @@ for (const count of [110, 250]) {
       const network = new TestNetwork(await bootNode(t), { ...rangeOf(count + 3), lockTimeout: 100 });
       const { node } = network;
       // In even rounds the crowd meets dead leases, and in odd ones an empty store.
-      for (const dead of round % 2 === 0 ? await makeSandboxes(node, "dead", 3) : [])
+      for (const dead of round % 2 === 0 ? await makeSandboxes(node, "dead", 3) : []) {
         await network.add(dead).then(() => deleteNetns(node, dead));
+      }
       const sandboxes = await makeSandboxes(node, "pod", count);
       const typeOf = (index) => (index % 5 === 4 ? "host-local" : "host-local-gc");
       const crowd = async (command) => {
@@ -71,8 +72,9 @@ for (const count of [110, 250]) {
       added.forEach(({ address }, index) => {
         if (!address) return;
         assert.equal(leases[address], `${sandboxes[index].id}\r\neth0`);
-        if (typeOf(index) === "host-local-gc")
+        if (typeOf(index) === "host-local-gc") {
           assert.equal(verdicts[address].netns, sandboxes[index].netns, "its record is whole");
+        }
       });
 
       for (const [index, { signal }] of (await crowd("DEL")).entries()) if (signal) await network.del(sandboxes[index]);

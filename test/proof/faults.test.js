@@ -111,8 +111,9 @@ for (const [name, { maker, prepare, act, shows = /link|rename/ }] of Object.entr
       const inject = async (index, fault, points, triesLeft = 20) => {
         const { name, when } = points[index];
         const outcome = await run("-e", `inject=${name}:${fault}:when=${when}`);
-        if (pointsIn(outcome.trace)[index]?.when === when && /INJECTED|killed by SIGKILL/.test(outcome.trace))
+        if (pointsIn(outcome.trace)[index]?.when === when && /INJECTED|killed by SIGKILL/.test(outcome.trace)) {
           return outcome;
+        }
         assert.ok(triesLeft > 0, `cannot hit ${points[index].line}`);
         return inject(index, fault, pointsIn((await run()).trace), triesLeft - 1);
       };
@@ -132,11 +133,12 @@ for (const [name, { maker, prepare, act, shows = /link|rename/ }] of Object.entr
               `${context}\n${JSON.stringify(error)}`,
             );
             assert.doesNotMatch(stderr, /\n +at /, context);
-            if (error && name !== "DEL")
+            if (error && name !== "DEL") {
               assert.ok(
                 !JSON.stringify(network.leases()).includes(world.victim.id),
                 `${context}: a failed ADD left a lease`,
               );
+            }
           }
           await assertRecovers(world, maker, context);
           faults++;

@@ -13,8 +13,9 @@ test("random histories on the real allocator and store", needs("plugins"), async
   const steps = Number(process.env.STEPS ?? (IS_SOAK ? 100_000 : 5000));
   const counts = await runHistories(() => new SimulatedNode(runPlugin), { steps, seed: SEED });
   t.diagnostic(JSON.stringify(counts));
-  for (const what of [...Object.keys(STEPS), "ghosts fenced", "refused with 100"])
+  for (const what of [...Object.keys(STEPS), "ghosts fenced", "refused with 100"]) {
     assert.ok(counts[what] > 0, `${what} never happened`);
+  }
 });
 
 test("random histories through the executable, on real namespaces", needs("plugins"), async (t) => {

@@ -59,8 +59,9 @@ test("a store of a newer format is never rewritten, and DEL still frees", needs(
   const { error } = await network.call("ADD", await makeSandbox(node, "b"));
   assert.equal(error.code, 104);
   assert.match(error.msg, /has format \d+, and this host-local-gc knows formats up to \d+/);
-  for (const command of [["list"], ["sweep"], ["release", sandbox.address, "--force"]])
+  for (const command of [["list"], ["sweep"], ["release", sandbox.address, "--force"]]) {
     assert.equal((await node.command(...command)).status, 1);
+  }
   await network.del(sandbox);
   assert.deepEqual(network.leases(), {});
   assert.deepEqual(node.tree(home), before);

@@ -95,8 +95,9 @@ export class Model {
     const claimants = (address) =>
       this.sandboxes.filter((other) => other.address === address && (exists(other) || this.hasLease(other, leases)));
     const isObtainable = (address) => claimants(address).every((other) => this.isReclaimable(other, options));
-    if (code === 101)
+    if (code === 101) {
       return assert.ok(!isObtainable(/\S+(?= has been)/.exec(msg)[0]), `${msg}, but that sandbox is gone`);
+    }
     assert.equal(code, 100, msg);
     // While a sandbox is out of sight, an address that was once seen in use may be the one that it holds.
     const mayBeHidden = (address) =>
@@ -131,8 +132,9 @@ export class Model {
     const leases = this.node.leases();
     for (const sandbox of this.sandboxes.filter(isLiving)) {
       if (this.hasLease(sandbox, leases)) sandbox.isLeaseless = false;
-      else
+      else {
         assert.ok(sandbox.isLeaseless, `${sandbox.name} lost its lease on ${sandbox.address} while ${sandbox.phase}`);
+      }
     }
   }
 

@@ -59,8 +59,9 @@ export class SimulatedNode {
   async call(command, sandbox, { config, env, maker, isBlind, meanwhile }) {
     this.uptime += 0.05;
     const input = JSON.stringify({ ...config, ipam: { ...config.ipam, dataDir: this.dataDir, lockTimeout: 0 } });
-    if (maker === "host-local")
+    if (maker === "host-local") {
       return spawnSync(partPath("plugins", "usr/lib/cni/host-local"), { env, input, encoding: "utf8" });
+    }
     const host = simulatedHost(this, { isBlind, meanwhile, asker: sandbox?.kind === "cri" ? this.runtime : undefined });
     const { exitCode, stdout } = await this.runPlugin({ env, readStdin: () => input, host, log: () => {} });
     return { status: exitCode, stdout };
@@ -137,8 +138,9 @@ export class SimulatedNode {
   deleteStore(extent) {
     const folder = `${this.dataDir}/pods`;
     const targets = { files: Object.keys(this.leases()).map((address) => `${folder}/${address}`), directory: [folder] };
-    for (const target of targets[extent] ?? [folder, `${this.dataDir}/.host-local-gc`])
+    for (const target of targets[extent] ?? [folder, `${this.dataDir}/.host-local-gc`]) {
       fs.rmSync(target, { recursive: true, force: true });
+    }
     if (extent === "everything") this.cache.clear();
   }
 
