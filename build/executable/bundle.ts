@@ -14,6 +14,19 @@ const commandsOnDemand: esbuild.Plugin = {
   },
 };
 
+/** esbuild copies a module of Node's, a getter for each export, into every file that imports it as a whole. */
+const oneCopyOfNodeModules: esbuild.Plugin = {
+  name: "one-copy-of-node-modules",
+  setup(build) {
+    build.onResolve({ filter: /^node:(fs|path)$/, namespace: "file" }, ({ kind, path: name }) =>
+      kind === "import-statement" ? { path: name, namespace: "whole" } : undefined,
+    );
+    build.onLoad({ filter: /./, namespace: "whole" }, ({ path: name }) => ({
+      contents: `export default require("${name}")`,
+    }));
+  },
+};
+
 /** `outfile` ends in .cjs. */
 export async function bundle(outfile: string): Promise<esbuild.Metafile> {
   const { metafile } = await esbuild.build({
@@ -24,7 +37,7 @@ export async function bundle(outfile: string): Promise<esbuild.Metafile> {
     ],
     outdir: path.dirname(outfile),
     outExtension: { ".js": ".cjs" },
-    plugins: [commandsOnDemand],
+    plugins: [commandsOnDemand, oneCopyOfNodeModules],
     bundle: true,
     minify: true,
     metafile: true,
