@@ -1,9 +1,7 @@
 // With CNI_COMMAND set this is the plugin, under any file name. Without, it is the operator's command.
-import { startupSnapshot } from "node:v8";
 import { readStdin } from "./cni/call.ts";
 import { errorAnswer, runPlugin } from "./cni/plugin.ts";
 import type { Answer } from "./cni/plugin.ts";
-import { warmUp } from "./cni/warm-up.ts";
 import { openHost } from "./host/host.ts";
 import { logLine, writeStdout } from "./host/output.ts";
 import { correctExecPath } from "./host/portable.ts";
@@ -14,7 +12,7 @@ function answer({ stdout, exitCode }: Answer): never {
   process.exit(exitCode);
 }
 
-async function main(): Promise<void> {
+export async function main(): Promise<void> {
   correctExecPath();
   if (process.env[READER_VARIABLE]) {
     runReader();
@@ -30,11 +28,4 @@ async function main(): Promise<void> {
   }
   const { runCommand } = await import("./cli/program.ts");
   await runCommand(process.argv.slice(2));
-}
-
-if (startupSnapshot.isBuildingSnapshot()) {
-  startupSnapshot.setDeserializeMainFunction(() => void main());
-  void warmUp();
-} else {
-  void main();
 }

@@ -32,7 +32,7 @@ export async function bundle(outfile: string): Promise<esbuild.Metafile> {
   const { metafile } = await esbuild.build({
     absWorkingDir: PROJECT,
     entryPoints: [
-      { in: "src/main.ts", out: path.parse(outfile).name },
+      { in: "build/snapshot/entry.ts", out: path.parse(outfile).name },
       { in: "src/cli/program.ts", out: path.parse(commandsFileOf(outfile)).name },
     ],
     outdir: path.dirname(outfile),
@@ -46,6 +46,8 @@ export async function bundle(outfile: string): Promise<esbuild.Metafile> {
     format: "cjs",
     // The ES builds are the ones that can be bundled and trimmed.
     mainFields: ["module", "main"],
+    // Node's own, for making the snapshot.
+    external: ["internal/*"],
     legalComments: "none",
     // A start-up snapshot has `require` for Node's own modules, and no `import()`.
     supported: { "dynamic-import": false },

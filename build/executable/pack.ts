@@ -14,6 +14,7 @@ import { strippedCopy } from "./strip.ts";
 import { PROJECT } from "../project.ts";
 import type { Emulator } from "../debian/emulator.ts";
 import { scratchFolder } from "../scratch.ts";
+import { BUILDER_FLAGS } from "../snapshot/builder-flags.ts";
 
 /** A plugin inherits the runtime's environment and limits, and has to start wherever host-local does. */
 const START_ANYWHERE = [
@@ -111,7 +112,7 @@ export async function packForeignExecutable(
     }),
   );
   const [program, ...args] = emulator ? [...emulator, base] : [baseNode(ownArchitecture())];
-  execFileSync(program, [...args, "--experimental-sea-config", config], { stdio: "pipe" });
+  execFileSync(program, [...args, ...BUILDER_FLAGS, "--experimental-sea-config", config], { stdio: "pipe" });
   await writeByRename(output, (draft) => {
     fs.copyFileSync(strippedCopy(base), draft);
     const postject = path.join(PROJECT, "node_modules/postject/dist/cli.js");

@@ -1,14 +1,14 @@
 // Runs while the executable is built. The start-up snapshot keeps the code that has run, already compiled.
 import fs from "node:fs";
-import { setFlagsFromString } from "node:v8";
-import { sleep } from "../host/clock.ts";
-import { openHost } from "../host/host.ts";
-import type { Host } from "../host/host.ts";
-import { forgetSelf } from "../host/proc/identity.ts";
-import { HEARTBEAT_SECONDS } from "../store/lock/lock-owner.ts";
-import { tryLock } from "../store/lock/lock.ts";
-import { storePaths } from "../store/paths.ts";
-import { runPlugin } from "./plugin.ts";
+import { runPlugin } from "../../src/cni/plugin.ts";
+import { sleep } from "../../src/host/clock.ts";
+import { openHost } from "../../src/host/host.ts";
+import type { Host } from "../../src/host/host.ts";
+import { forgetSelf } from "../../src/host/proc/identity.ts";
+import { HEARTBEAT_SECONDS } from "../../src/store/lock/lock-owner.ts";
+import { tryLock } from "../../src/store/lock/lock.ts";
+import { storePaths } from "../../src/store/paths.ts";
+import { dropCompiledCode, rehearseNodeStart } from "./node-internals.ts";
 
 const NAME = "warm-up";
 const KEYS = { sticky: true, reuse: "longest-idle" };
@@ -32,17 +32,7 @@ function emptyNode(): Host {
   return host;
 }
 
-/** Every start pays for the snapshot's size. Node compiles all of its own code for it, and a call runs little of that. */
-function dropCompiledCode(): void {
-  setFlagsFromString("--gc-global --stress-flush-code");
-  // There is no gc() while a snapshot is built, but this much garbage brings one on.
-  for (let megabytes = 0; megabytes < 256; megabytes++) new Array<number>(2 ** 17).fill(0);
-  setFlagsFromString("--no-gc-global --no-stress-flush-code");
-}
-
 export async function warmUp(): Promise<void> {
-  // Node warns that it builds a single executable, and printing that would put its network modules in the snapshot.
-  process.removeAllListeners("warning");
   const dataDir = fs.mkdtempSync(`${process.env.TMPDIR ?? "/tmp"}/host-local-gc-`);
   const netns = fs.openSync("/proc/self/ns/net", "r");
   const ranges = [[{ subnet: "192.0.2.0/24" }], [{ subnet: "2001:db8::/64" }]];
@@ -64,6 +54,9 @@ export async function warmUp(): Promise<void> {
     // It sweeps, which few calls do.
     await call("ADD", "first");
     dropCompiledCode();
+    rehearseNodeStart();
+    // So that learning it again is compiled too.
+    forgetSelf();
     await call("ADD", "a");
     await call("ADD", "b", KEYS);
     // So that waiting for the lock is warmed too.
