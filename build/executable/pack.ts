@@ -32,6 +32,8 @@ const START_QUICKLY = [
   // A call is too short to gain from more helper threads, or from tuning a pattern that it runs once.
   "--v8-pool-size=1",
   "--no-regexp-peephole-optimization",
+  // Nor does it make enough garbage to be worth collecting.
+  "--min-semi-space-size=4",
   // Nobody attaches a debugger, and no module is loaded from disk.
   "--disable-sigusr1",
   "--no-global-search-paths",

@@ -60,7 +60,8 @@ export class PastUse {
     if (pod === undefined) return;
     const key = keyOf(change);
     const sandbox = containerId.slice(-SANDBOX_ID_LENGTH);
-    const [latest = sandbox, ...addresses] = this.entryOf(key);
+    // An ADD gives all of a sandbox's addresses at once, so it spares the search of the summary.
+    const [latest = sandbox, ...addresses] = isGiven ? (this.changed.get(key) ?? []) : this.entryOf(key);
     // An earlier sandbox's lease may be freed long after the pod has moved on.
     if (latest !== sandbox && !isGiven) return;
     const others = latest === sandbox ? addresses.filter((other) => other !== address) : [];

@@ -47,10 +47,15 @@ export function leaseEvent(
   return { time: Date.now(), event, address, containerId, ifname, pod: podName(pod) };
 }
 
-export function parseEventLog(text: string): EventLog {
-  const values = text.split("\n").map(parseJson);
-  const totals = new Map(Object.entries(totalsSchema.safeParse(values[0]).data?.totals ?? {}));
-  const events = values.flatMap((value) => eventSchema.safeParse(value).data ?? []);
+export function parseEvents(text: string): Event[] {
+  const lines = text.split("\n").filter((line) => line !== "");
+  return lines.flatMap((line) => eventSchema.safeParse(parseJson(line)).data ?? []);
+}
+
+function parseEventLog(text: string): EventLog {
+  const [firstLine = ""] = text.split("\n", 1);
+  const totals = new Map(Object.entries(totalsSchema.safeParse(parseJson(firstLine)).data?.totals ?? {}));
+  const events = parseEvents(text);
   for (const { event, cause } of events) {
     const key = cause === undefined ? event : `${event}:${cause}`;
     totals.set(key, (totals.get(key) ?? 0) + 1);

@@ -7,7 +7,7 @@ import { PastUse } from "../core/past-use.ts";
 import { parseJson } from "../core/text.ts";
 import { bestEffort, readBounded } from "../host/files.ts";
 import { replaceFile } from "./disk.ts";
-import { parseEventLog } from "./events.ts";
+import { parseEvents } from "./events.ts";
 import type { Event } from "./events.ts";
 import type { Store } from "./store.ts";
 import type { LockedStore } from "./transaction.ts";
@@ -71,8 +71,6 @@ function replay(past: PastUse, events: readonly Event[]): void {
   }
 }
 
-const eventsIn = (bytes: Buffer): readonly Event[] => parseEventLog(bytes.toString()).events;
-
 /** Undefined without the keys. What cannot be read is forgotten. Under the lock it also renews the file when due. */
 export function recallPastUse(store: Store | LockedStore, { reuse, sticky }: Network): PastUse | undefined {
   if (reuse === "in-turn" && !sticky) return undefined;
@@ -85,7 +83,7 @@ export function recallPastUse(store: Store | LockedStore, { reuse, sticky }: Net
   // The summary ends on an allocation, because what was freed since may still change its order.
   const lastAllocation = bytes.lastIndexOf('"event":"allocate"');
   const end = lastAllocation < 0 ? 0 : bytes.indexOf("\n", lastAllocation) + 1;
-  replay(past, eventsIn(bytes.subarray(0, end)));
+  replay(past, parseEvents(bytes.toString("utf8", 0, end)));
   if ("lock" in store && end > MOST_UNSUMMED_BYTES) {
     const start = bytes.lastIndexOf("\n", lastAllocation) + 1;
     const renewed: Summary = {
@@ -95,6 +93,6 @@ export function recallPastUse(store: Store | LockedStore, { reuse, sticky }: Net
     };
     bestEffort(() => replaceFile(store.lock, file, JSON.stringify(renewed), { isDurable: false }));
   }
-  replay(past, [...eventsIn(bytes.subarray(end)), ...("events" in store ? store.events : [])]);
+  replay(past, [...parseEvents(bytes.toString("utf8", end)), ...("events" in store ? store.events : [])]);
   return past;
 }
