@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { idOf } from "../testbed/network.js";
 import { TestNode } from "../testbed/node.js";
+import { NODE_COPY } from "./programs.js";
 
 /** With the arguments that containerd sends. With no process and no `cri`, its netns alone keeps it alive. */
 export function podNamed(name, { cri = false } = {}) {
@@ -37,4 +38,4 @@ export async function onNode(measure, options) {
   return measure(node).finally(() => node.destroy());
 }
 
-export const BARE_NODE = [process.execPath, ["/var/tmp/empty.js"]];
+export const BARE_NODE = [NODE_COPY, ["/var/tmp/empty.js"]];

@@ -4,6 +4,7 @@ import { CONTAINERD, needs } from "../testbed/needs.js";
 import { fetchParts } from "../testbed/parts.js";
 import * as measures from "./measures.js";
 import { memoryOfAdd, memoryOfCommands } from "./memory.js";
+import { preparePrograms } from "./programs.js";
 
 const NEEDS = [...CONTAINERD, "time"];
 const SIZES = process.env.SIZES?.split(",").map(Number) ?? [0, 110, 250, 1100, 5000];
@@ -86,6 +87,7 @@ if (obstacle) {
   process.exit(2);
 }
 
+preparePrograms();
 console.log(
   `${os.availableParallelism()} cores of ${os.cpus()[0].model}, Linux ${os.release()}, Node ${process.version}`,
 );

@@ -1,11 +1,10 @@
 // Times calls from bash. A Node parent would add its own cost of spawning to every figure, and flatter each ratio.
 import assert from "node:assert/strict";
+import { shellWord } from "../../src/doctor/finding.ts";
 
 const FOLDER = "/run/bench";
 
 export const median = (values) => values.toSorted((one, other) => one - other)[values.length >> 1];
-
-const quote = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /**
  * Runs the steps in order, and gives each name's times in ms. A step is `[name, ...calls]`, and its calls run at once.
@@ -15,8 +14,8 @@ export async function timeSteps(node, steps) {
   const inputs = new Map();
   const commandOf = ([program, args = [], { env = {}, input = "" } = {}]) => {
     if (!inputs.has(input)) inputs.set(input, `${FOLDER}/input-${inputs.size}`);
-    const variables = Object.entries(env).map(([name, value]) => `${name}=${quote(value)}`);
-    return `${[...variables, ...[program, ...args].map(quote)].join(" ")} <${inputs.get(input)} >>${FOLDER}/output`;
+    const variables = Object.entries(env).map(([name, value]) => `${name}=${shellWord(value)}`);
+    return `${[...variables, ...[program, ...args].map(shellWord)].join(" ")} <${inputs.get(input)} >>${FOLDER}/output`;
   };
   // A line is parsed whole before it runs, so the parsing is not timed.
   const lines = steps.map(([name, ...calls]) => {
