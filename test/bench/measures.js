@@ -2,9 +2,11 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Containerd, writeFlannelConfig } from "../testbed/containerd.js";
+import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { idOf, TestNetwork } from "../testbed/network.js";
 import { STAND_IN_SOCKET, startStandInRuntime } from "../testbed/stand-in-runtime.js";
 import { BARE_NODE, fillTo, makeNamespaces, onNode, podNamed, podNames } from "./pods.js";
+import { IDLE_IPAM } from "./programs.js";
 import { interleave, median, timeRounds, timeSteps } from "./timing.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 40);
@@ -34,6 +36,7 @@ export function singleCalls(sizes) {
       results[size] = await timeRounds(node, ROUNDS, () => [
         ["true", ["/bin/true"]],
         ["bare", BARE_NODE],
+        ["idle", [IDLE_IPAM]],
         ["version", ours.invocation("VERSION")],
         ["add", ours.invocation("ADD", TIMED)],
         ["hostLocalAdd", theirs.invocation("ADD", TIMED, HOST_LOCAL)],
@@ -155,8 +158,14 @@ export function podStart() {
       return containerd.removePod(pod).then(() => ms);
     };
   };
-  const options = { containers: true };
-  const compare = async (one, other) =>
-    interleave(ROUNDS, { hostLocal: await start(one), ours: await start(other, { type: "host-local-gc" }) });
-  return onNode((one) => onNode((other) => compare(one, other), options), options);
+  const compare = async (first, second, third) => {
+    await second.sh('ln -s "$1" "$2/idle"', IDLE_IPAM, PLUGIN_FOLDER);
+    return interleave(ROUNDS, {
+      hostLocal: await start(first),
+      idle: await start(second, { type: "idle" }),
+      ours: await start(third, { type: "host-local-gc" }),
+    });
+  };
+  const withNode = (measure) => onNode(measure, { containers: true });
+  return withNode((first) => withNode((second) => withNode((third) => compare(first, second, third))));
 }

@@ -87,7 +87,7 @@ if (obstacle) {
   process.exit(2);
 }
 
-preparePrograms();
+await preparePrograms();
 console.log(
   `${os.availableParallelism()} cores of ${os.cpus()[0].model}, Linux ${os.release()}, Node ${process.version}`,
 );
