@@ -5,11 +5,12 @@ import { Containerd, writeFlannelConfig } from "../testbed/containerd.js";
 import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { idOf, TestNetwork } from "../testbed/network.js";
 import { STAND_IN_SOCKET, startStandInRuntime } from "../testbed/stand-in-runtime.js";
-import { BARE_NODE, fillTo, makeNamespaces, onNode, podNamed, podNames } from "./pods.js";
-import { IDLE_IPAM } from "./programs.js";
+import { EMPTY_SCRIPT, fillTo, makeNamespaces, onNode, podNamed, podNames } from "./pods.js";
+import { IDLE_IPAM, NODE_COPY } from "./programs.js";
 import { interleave, median, timeRounds, timeSteps } from "./timing.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 40);
+const BARE_NODE = [NODE_COPY, [EMPTY_SCRIPT]];
 const HOST_LOCAL = { type: "host-local" };
 const TIMED = podNamed("timed");
 

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { idOf } from "../testbed/network.js";
 import { TestNode } from "../testbed/node.js";
-import { NODE_COPY } from "./programs.js";
+
+export const EMPTY_SCRIPT = "/var/tmp/empty.js";
 
 /** With the arguments that containerd sends. With no process and no `cri`, its netns alone keeps it alive. */
 export function podNamed(name, { cri = false } = {}) {
@@ -34,8 +35,6 @@ export async function fillTo(network, size) {
 
 export async function onNode(measure, options) {
   const node = await new TestNode(options).boot();
-  node.write("/var/tmp/empty.js", "");
+  node.write(EMPTY_SCRIPT, "");
   return measure(node).finally(() => node.destroy());
 }
-
-export const BARE_NODE = [NODE_COPY, ["/var/tmp/empty.js"]];
