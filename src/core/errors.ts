@@ -30,6 +30,13 @@ export class Failure extends Error {
   }
 }
 
+/** A program that is missing, failed, or printed what cannot be read. The message names it. */
+export class ToolFailure extends Failure {
+  constructor(message: string) {
+    super(ErrorCode.io, message);
+  }
+}
+
 /** The `ENOENT` of a system error. */
 export function errnoOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;

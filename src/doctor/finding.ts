@@ -1,6 +1,6 @@
 // What a check says, and the wording that the checks share.
 import { DEFAULT_DATA_DIR } from "../core/config.ts";
-import { errnoOf, messageOf } from "../core/errors.ts";
+import { errnoOf, messageOf, ToolFailure } from "../core/errors.ts";
 import { podName } from "../core/lease.ts";
 import { PROGRAM } from "../core/versions.ts";
 import type { Judgement } from "../reclaim/judge.ts";
@@ -30,9 +30,18 @@ export const AS_ROOT = "Run doctor as root, on the node itself or in its PID and
 
 export const isDenied = (error: unknown): boolean => ["EACCES", "EPERM"].includes(errnoOf(error) ?? "");
 
+export const REPAIR_TOOL = "Install, repair or upgrade the program that it names, and run doctor again.";
+
+/** For a check that a program kept from running. Without root, that is no fault of the node's. */
+export function toolFailed(message: string): Finding {
+  if (process.geteuid?.() !== 0) return skipped(message, AS_ROOT);
+  return warn(message, REPAIR_TOOL);
+}
+
 /** For a file that could not be read. `status` is what that means when the fault is the file's. */
 export function unreadable(error: unknown, status: Status = "skipped"): Finding {
   if (isDenied(error)) return skipped(`not everything can be read: ${messageOf(error)}`, AS_ROOT);
+  if (error instanceof ToolFailure) return toolFailed(messageOf(error));
   return { status, message: messageOf(error), fix: "Correct that file, and run doctor again." };
 }
 

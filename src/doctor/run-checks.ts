@@ -1,12 +1,12 @@
 // Runs every check. One that cannot finish says so, and the others go on.
-import { Failure, messageOf } from "../core/errors.ts";
+import { Failure, messageOf, ToolFailure } from "../core/errors.ts";
 import { isOutsideNodeNetns } from "../host/proc/vantage.ts";
 import { checkBridgeAddress } from "./checks/bridge-address.ts";
 import { checkCapacity } from "./checks/capacity.ts";
 import { checkCidrOverlap } from "./checks/cidr-overlap.ts";
 import { checkDuplicates } from "./checks/duplicates.ts";
 import type { Facts } from "./facts/facts.ts";
-import { AS_ROOT, fail, isDenied, skipped } from "./finding.ts";
+import { AS_ROOT, fail, isDenied, REPAIR_TOOL, skipped, toolFailed } from "./finding.ts";
 import type { Finding } from "./finding.ts";
 import { checkFlannelIface } from "./checks/flannel-iface.ts";
 import { checkInstall } from "./checks/install.ts";
@@ -51,7 +51,8 @@ export type CheckedFinding = { readonly check: string } & Finding;
 function unfinished(error: unknown): Finding {
   const message = `the check could not finish: ${messageOf(error)}`;
   if (isDenied(error)) return skipped(message, AS_ROOT);
-  // A Failure is evidence that could not be had, such as a tool that is missing. Anything else must not pass quietly.
+  if (error instanceof ToolFailure) return toolFailed(message);
+  // A Failure is evidence that could not be had. Anything else must not pass quietly.
   return (error instanceof Failure ? skipped : fail)(message, "Repair what it names, and run doctor again.");
 }
 
@@ -73,8 +74,11 @@ export async function runChecks(facts: Facts): Promise<CheckedFinding[]> {
         .map(({ message }) => message),
     );
     for (const finding of await runCheck(check, facts)) {
-      // Several checks read the same file, and one warning of its fault is enough.
-      const status = finding.status === "warn" && raised.has(finding.message) ? "skipped" : finding.status;
+      // Several checks read the same file, and one warning of its fault is enough. Each that a tool stopped says so.
+      const status =
+        finding.status === "warn" && raised.has(finding.message) && finding.fix !== REPAIR_TOOL
+          ? "skipped"
+          : finding.status;
       findings.set(`${check.name} ${finding.message}`, { check: check.name, ...finding, status });
     }
   }

@@ -1,7 +1,7 @@
 // Where the programs that reclaiming needs are.
 import fs from "node:fs";
 import path from "node:path";
-import { ErrorCode, Failure } from "../core/errors.ts";
+import { ToolFailure } from "../core/errors.ts";
 import { bestEffort } from "./files.ts";
 import { ownPortableBuild } from "./portable.ts";
 
@@ -44,6 +44,6 @@ export function findTool(name: string): string | undefined {
 
 export function requireTool(name: string): string {
   const program = findTool(name);
-  if (program === undefined) throw new Failure(ErrorCode.io, `the program ${name} is not installed`);
+  if (program === undefined) throw new ToolFailure(`the program ${name} is not installed`);
   return program;
 }

@@ -1,6 +1,7 @@
 // Child processes: never through a shell, and never without a time limit.
 import path from "node:path";
-import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
+import { messageOf, ToolFailure } from "../core/errors.ts";
+import type { Failure } from "../core/errors.ts";
 import { Limit } from "../core/limits.ts";
 import { monotonicSeconds } from "./clock.ts";
 import { bestEffort } from "./files.ts";
@@ -36,10 +37,10 @@ export interface RunOptions {
   readonly mayOutlive?: boolean;
 }
 
-export class TimeLimitFailure extends Failure {}
+export class TimeLimitFailure extends ToolFailure {}
 
 export const outOfTime = (what: string): Failure =>
-  new TimeLimitFailure(ErrorCode.io, `${what} did not finish within the time that this call can spare`);
+  new TimeLimitFailure(`${what} did not finish within the time that this call can spare`);
 
 /** Resolves to what the program printed. */
 export async function runProgram(program: string, args: readonly string[], options: RunOptions = {}): Promise<string> {
@@ -67,22 +68,22 @@ export async function runProgram(program: string, args: readonly string[], optio
     const deadline = monotonicSeconds() + seconds;
     const watch = setInterval(() => {
       if (monotonicSeconds() >= deadline) {
-        abandon(new TimeLimitFailure(ErrorCode.io, `${name} did not finish within ${seconds} s`));
+        abandon(new TimeLimitFailure(`${name} did not finish within ${seconds} s`));
       } else if (isOver()) abandon(outOfTime(name));
     }, WATCH_INTERVAL_MS);
     for (const stream of ["stdout", "stderr"] as const) {
       child[stream]?.setEncoding("utf8").on("data", (chunk: string) => {
         output[stream] += chunk;
-        if (output[stream].length > Limit.replyBytes) abandon(new Failure(ErrorCode.io, `${name} printed too much`));
+        if (output[stream].length > Limit.replyBytes) abandon(new ToolFailure(`${name} printed too much`));
       });
     }
-    child.on("error", (error) => abandon(new Failure(ErrorCode.io, `cannot run ${name}: ${messageOf(error)}`)));
+    child.on("error", (error) => abandon(new ToolFailure(`cannot run ${name}: ${messageOf(error)}`)));
     child.on("close", (status, signal) => {
       clearInterval(watch);
       const complaint = (output.stderr.trim() || output.stdout.trim()).replace(/\s+/g, " ").slice(0, 300);
       if (status === 0) resolve(output.stdout);
       else {
-        reject(new Failure(ErrorCode.io, `${name} failed: ${complaint || (signal ?? `exit status ${status ?? 0}`)}`));
+        reject(new ToolFailure(`${name} failed: ${complaint || (signal ?? `exit status ${status ?? 0}`)}`));
       }
     });
     // A child that exits without reading its input is judged by its exit status.

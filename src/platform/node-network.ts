@@ -5,61 +5,17 @@ import { formatAddress, parseAddress, parseCidr } from "../core/address.ts";
 import type { Address, Cidr, Family } from "../core/address.ts";
 import { hostCidr } from "../core/subnets.ts";
 import { bestEffort } from "../host/files.ts";
+import { readInterfaces } from "../host/net/interfaces.ts";
+import type { Interface } from "../host/net/interfaces.ts";
 import { ip, ipJson } from "../host/net/ip.ts";
 
 const text = z.optional(z.string());
-const flag = z.optional(z.boolean());
-
-const interfacesSchema = z.array(
-  z.object({
-    ifindex: z.number(),
-    ifname: z.string(),
-    altnames: z.optional(z.array(z.string())),
-    address: text,
-    flags: z.optional(z.array(z.string())),
-    link_index: z.optional(z.number()),
-    link_netnsid: z.optional(z.number()),
-    master: text,
-    linkinfo: z.optional(z.object({ info_kind: text, info_data: z.optional(z.unknown()) })),
-    addr_info: z.optional(
-      z.array(
-        z.object({ local: text, prefixlen: z.optional(z.number()), scope: text, secondary: flag, dynamic: flag }),
-      ),
-    ),
-  }),
-);
-const tunnelSchema = z.object({ local: text, local6: text });
 const hopSchema = z.object({ dev: text, gateway: text, via: z.optional(z.object({ host: text })) });
 const routesSchema = z.array(
   z.extend(hopSchema, { dst: text, type: text, table: text, protocol: text, nexthops: z.optional(z.array(hopSchema)) }),
 );
 
 const rulesSchema = z.array(z.looseObject({ table: text, src: text, srclen: z.optional(z.number()) }));
-
-export interface InterfaceAddress extends Cidr {
-  readonly isGlobal: boolean;
-  /** An IPv4 address that came after another in its subnet. */
-  readonly isSecondary: boolean;
-  /** It has a lifetime, as those from DHCP do. */
-  readonly isDynamic: boolean;
-}
-
-export interface Interface {
-  readonly name: string;
-  /** Such as enp0s3 beside ens3. The kernel takes any of them. */
-  readonly otherNames: readonly string[];
-  readonly index: number;
-  /** The index of a veth's other end, when that is in another netns. */
-  readonly peerIndex: number | undefined;
-  readonly isUp: boolean;
-  /** A bridge that was never given a MAC loses it with its last port. */
-  readonly hasLostMac: boolean;
-  readonly kind: string | undefined;
-  readonly master: string | undefined;
-  readonly addresses: readonly InterfaceAddress[];
-  /** The address that a VXLAN device sends from. */
-  readonly tunnelSource: Address | undefined;
-}
 
 /** A route with several next hops is one of these for each. */
 export interface Route {
@@ -85,29 +41,13 @@ export interface NodeNetwork {
   readonly routes: readonly Route[];
 }
 
-/** The node's, or those of the netns at this path. */
-export async function readInterfaces(netnsPath?: string): Promise<Interface[]> {
-  return (await ipJson(interfacesSchema, ["-d", "addr"], { netnsPath })).map((link) => {
-    const { linkinfo, addr_info = [] } = link;
-    const tunnel = linkinfo?.info_kind === "vxlan" ? tunnelSchema.safeParse(linkinfo.info_data).data : undefined;
-    const addresses = addr_info.flatMap(({ local = "", prefixlen = 0, scope, secondary = false, dynamic = false }) => {
-      const address = parseAddress(local);
-      const traits = { isGlobal: scope === "global", isSecondary: secondary, isDynamic: dynamic };
-      return address ? [{ address, prefix: prefixlen, ...traits }] : [];
-    });
-    return {
-      name: link.ifname,
-      otherNames: link.altnames ?? [],
-      index: link.ifindex,
-      peerIndex: link.link_netnsid === undefined ? undefined : link.link_index,
-      isUp: link.flags?.includes("UP") ?? false,
-      hasLostMac: linkinfo?.info_kind === "bridge" && link.address === "00:00:00:00:00:00",
-      kind: linkinfo?.info_kind,
-      master: link.master,
-      addresses,
-      tunnelSource: parseAddress(tunnel?.local ?? tunnel?.local6 ?? ""),
-    };
-  });
+/** A bridge that was never given a MAC loses it with its last port. */
+export const hasLostMac = ({ kind, mac }: Interface): boolean => kind === "bridge" && mac === "00:00:00:00:00:00";
+
+/** The address that a VXLAN device sends from. It is read as text, because Ubuntu's `ip` garbles the JSON. */
+export async function readTunnelSource(name: string): Promise<Address | undefined> {
+  const details = await ip(["-d", "link", "show", "dev", name]);
+  return parseAddress(/^\s+vxlan .* local (\S+)/m.exec(details)?.[1] ?? "");
 }
 
 function parseDestination(written: string, family: Family): Cidr | undefined {
@@ -133,7 +73,7 @@ async function readRoutes(family: Family, netnsPath?: string): Promise<Route[]> 
 /** The node's, or that of the netns at this path. */
 export async function readNodeNetwork(netnsPath?: string): Promise<NodeNetwork> {
   const [interfaces, ...routes] = await Promise.all([
-    readInterfaces(netnsPath),
+    readInterfaces({ netnsPath }),
     readRoutes(4, netnsPath),
     readRoutes(6, netnsPath),
   ]);

@@ -85,8 +85,8 @@ test("a check that cannot finish does not stop the others", REAL, async (t) => {
   node.write("/opt/tools/ip", "#!/bin/sh\necho broken >&2; exit 1\n", { mode: 0o755 });
   const report = await doctor(node);
   assert.deepEqual(checksIn(report), CHECKS);
-  report.has("cidr-overlap", "skipped", /could not finish: ip failed: broken/);
-  report.has("duplicates", "skipped", /cannot be seen/);
+  report.has("cidr-overlap", "warn", /could not finish: ip failed: broken/);
+  report.has("duplicates", "warn", /cannot be seen/);
   for (const check of ["capacity", "pod-cidr", "install"]) report.passes(check);
 });
 

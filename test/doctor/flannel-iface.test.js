@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { FAILS, toolsFirstOnPath, UBUNTU_IP } from "../scenarios/stage/node.js";
 import { clusterNode, commandIn, doctor, K3S_CONFIG, lanNode, MICROK8S_ARGS, REAL, startNamed } from "./layouts.js";
 
 const CHECK = "flannel-iface";
@@ -121,3 +122,29 @@ test(
     assert.deepEqual((await doctor(node)).raised, []);
   },
 );
+
+for (const [fault, ip] of Object.entries(UBUNTU_IP)) {
+  test(`with an ip that ${fault}, the faults of the node's links are still found`, REAL, async (t) => {
+    const { node, addPod } = await clusterNode(t, "kube-flannel");
+    const env = toolsFirstOnPath(node, "/run/ubuntu", { ip });
+    await addPod("web");
+    await node.sh("ip address flush dev cni0; ip address add 10.244.77.1/24 dev cni0; ip link set flannel.1 down");
+    const report = await doctor(node, [], { env });
+    report.has("bridge-address", "fail", /10\.244\.77\.1/);
+    report.has(CHECK, "fail", /flannel\.1 is down/);
+
+    await node.sh("ip address flush dev eth0 scope global; ip address add 192.168.217.50/24 dev eth0");
+    const moved = await doctor(node, [], { env });
+    if (fault.startsWith("crashes")) moved.has(CHECK, "warn", /flannel\.1 sends from is not known: ip failed: SIGSEGV/);
+    else moved.has(CHECK, "fail", /flannel\.1 sends from 192\.168\.217\.5/);
+  });
+}
+
+test("a check that a broken tool keeps from running is a warning that names the tool", REAL, async (t) => {
+  const { node, addPod } = await clusterNode(t, "kube-flannel");
+  await addPod("web");
+  const report = await doctor(node, [], { env: toolsFirstOnPath(node, "/run/broken", { ip: FAILS }) });
+  for (const check of [CHECK, "wiring", "bridge-address", "duplicates", "leaks"]) {
+    report.has(check, "warn", /ip failed: out of order/);
+  }
+});

@@ -87,8 +87,7 @@ function checkNetwork(inspection: Inspection, all: readonly Inspection[]): Findi
     );
   }
 
-  const problem = assessment.problem ?? namespaces.problem;
-  if (problem !== undefined) findings.push(partialView(name, problem));
+  findings.push(...partialView(inspection));
   if (rangeSets.length === 0) {
     const message = `${name}: its ranges are not known, so an address in use with no lease cannot be told`;
     findings.push(skipped(message, "It needs the network's config on this node, and for flannel its subnet.env."));

@@ -6,7 +6,8 @@ import { MICROK8S_ARGS, microk8sLaunches, microk8sRunsFlannel, runningLaunches }
 import type { Launch } from "../../platform/components.ts";
 import { k3sValue } from "../../platform/k3s-config.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
-import type { Interface, NodeNetwork } from "../../platform/node-network.ts";
+import type { Interface } from "../../host/net/interfaces.ts";
+import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
 import { fail, ok, orElse, shellWord, skipped, unreadable, warn } from "../finding.ts";
 import type { Finding } from "../finding.ts";
@@ -126,7 +127,7 @@ export async function checkFlannelIface(facts: Facts): Promise<Finding[]> {
         ...choice.publicIps.map((value) => judgePublicIp(network, choice, value)),
       ]),
       ...choices.errors.map((error) => unreadable(error, "fail")),
-      ...judgeTunnels(facts, network),
+      ...(await judgeTunnels(facts, network)),
     ],
     skipped(
       "no flanneld is running, and the node has no flannel settings of microk8s's or k3s's",

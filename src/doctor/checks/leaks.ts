@@ -115,12 +115,11 @@ export async function checkLeaks(facts: Facts): Promise<Finding[]> {
   const leaks = new Map<Inspection, Finding[]>();
   for (const inspection of inspections.values) leaks.set(inspection, await leaked(facts, inspection));
   return forEachNetwork(inspections, (inspection) => {
-    const { session, assessment, held } = inspection;
+    const { session, held } = inspection;
     const { name } = session.network;
     const tally = describeTally(held.map(({ verdict }) => verdict.state)) || "no leases";
-    const partial = assessment.problem === undefined ? [] : [partialView(name, assessment.problem)];
     return orElse(
-      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partial],
+      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partialView(inspection)],
       ok(`${name}: no leaks (${tally})`),
     );
   });

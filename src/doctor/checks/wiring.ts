@@ -3,7 +3,9 @@ import { formatCidr } from "../../core/address.ts";
 import type { Cidr } from "../../core/address.ts";
 import { cidrsOverlap } from "../../core/subnets.ts";
 import { plural, quote } from "../../core/text.ts";
-import type { Interface, NodeNetwork } from "../../platform/node-network.ts";
+import type { Interface } from "../../host/net/interfaces.ts";
+import { hasLostMac } from "../../platform/node-network.ts";
+import type { NodeNetwork } from "../../platform/node-network.ts";
 import { isReclaimable } from "../../rules/verdict.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Inspection } from "../facts/inspection.ts";
@@ -73,7 +75,7 @@ async function judgePorts(
 
 /** A first pod whose ADD failed leaves the bridge so. */
 function judgeMac({ isRouted }: PodNetwork, bridge: Interface | undefined): Finding[] {
-  if (!isRouted || !bridge?.hasLostMac) return [];
+  if (!isRouted || !bridge || !hasLostMac(bridge)) return [];
   const message = `the bridge ${bridge.name} has no port and no MAC, so an old bridge plugin fails every pod with "could not set bridge's mac"`;
   return [warn(message, `Run \`ip link delete ${shellWord(bridge.name)}\`; the next pod makes it anew.`)];
 }

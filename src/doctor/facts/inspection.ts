@@ -4,7 +4,7 @@ import { inspect } from "../../reclaim/judge.ts";
 import type { Assessment, Judgement } from "../../reclaim/judge.ts";
 import type { Session } from "../../store/session.ts";
 import { isHeld, sortedByAddress } from "../../operator/usage.ts";
-import { AS_ROOT, fail, isDenied, skipped } from "../finding.ts";
+import { AS_ROOT, fail, isDenied, skipped, toolFailed } from "../finding.ts";
 import type { Finding } from "../finding.ts";
 import type { Gathered } from "./gathered.ts";
 
@@ -39,8 +39,14 @@ export const NO_NETWORKS = skipped(
   "Run it once the node has a network config, or name the folder of its leases with --data-dir.",
 );
 
-export const partialView = (name: string, problem: string): Finding =>
-  skipped(`${name}: the whole node cannot be seen: ${problem}`, AS_ROOT);
+/** Says why some of the node went unseen, if it did. */
+export function partialView({ session, assessment }: Inspection): Finding[] {
+  const toolProblem = assessment.namespaces.problem;
+  const problem = toolProblem ?? assessment.problem;
+  if (problem === undefined) return [];
+  const message = `${session.network.name}: the whole node cannot be seen: ${problem}`;
+  return [toolProblem === undefined ? skipped(message, AS_ROOT) : toolFailed(message)];
+}
 
 /** Runs a check that looks at one network at a time. */
 export function forEachNetwork(

@@ -1,8 +1,10 @@
 // Running pods whose veth leads nowhere on the node.
 import { formatAddress } from "../../core/address.ts";
+import { netnsOf } from "../../core/lease.ts";
 import { bestEffort, listFolder, underRoot } from "../../host/files.ts";
-import { readInterfaces } from "../../platform/node-network.ts";
-import type { Interface, NodeNetwork } from "../../platform/node-network.ts";
+import { readInterfaces } from "../../host/net/interfaces.ts";
+import type { Interface } from "../../host/net/interfaces.ts";
+import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Judgement } from "../../reclaim/judge.ts";
 import { isReclaimable } from "../../rules/verdict.ts";
 import type { Inspection } from "./inspection.ts";
@@ -41,7 +43,9 @@ export async function findLooseVeths(
   ]);
   const found = new Map<Interface, Judgement>();
   for (const path of paths) {
-    for (const link of await readInterfaces(underRoot(host.root, path)).catch(() => [])) {
+    const netnsPath = underRoot(host.root, path);
+    if (!netnsOf(bestEffort(() => host.identifySandbox(path)))) continue;
+    for (const link of await readInterfaces({ netnsPath })) {
       const veth = loose.find(({ index, peerIndex }) => index === link.peerIndex && peerIndex === link.index);
       const carried = link.addresses.map(({ address }) => formatAddress(address));
       const judgement = living.find((each) =>

@@ -8,7 +8,8 @@ import { cidrsOverlap, formatSubnet, hostCidr, isHostCidr, isSameSubnet, isWithi
 import { readNodeFile } from "../../platform/conflists.ts";
 import { unlessAbsent } from "../../host/files.ts";
 import { readRules } from "../../platform/node-network.ts";
-import type { Interface, NodeNetwork, Route, Rule } from "../../platform/node-network.ts";
+import type { Interface } from "../../host/net/interfaces.ts";
+import type { NodeNetwork, Route, Rule } from "../../platform/node-network.ts";
 import { some } from "../finding.ts";
 import type { Facts } from "./facts.ts";
 import { attemptEach } from "./gathered.ts";

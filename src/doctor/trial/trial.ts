@@ -7,8 +7,9 @@ import { BUNDLED_TOOL_FOLDERS } from "../../host/known-paths.ts";
 import { ip } from "../../host/net/ip.ts";
 import { deleteLink } from "../../host/net/teardown.ts";
 import { readProc } from "../../host/proc/identity.ts";
-import { readInterfaces } from "../../platform/node-network.ts";
-import type { Interface } from "../../platform/node-network.ts";
+import { readInterfaces } from "../../host/net/interfaces.ts";
+import { hasLostMac } from "../../platform/node-network.ts";
+import type { Interface } from "../../host/net/interfaces.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Winner } from "../facts/winners.ts";
 import { addChain, deleteChain } from "./chain.ts";
@@ -42,15 +43,15 @@ function runtimeEnvironment(facts: Facts, { setup }: Winner): Record<string, str
 
 /** The kernel would delete them with the netns, but only some time later. It hands a physical device back by itself. */
 async function deleteVeths(netnsPath: string): Promise<void> {
-  for (const { name, kind } of await readInterfaces(netnsPath)) {
+  for (const { name, kind } of await readInterfaces({ netnsPath })) {
     if (kind === "veth") await deleteLink(name, { netnsPath });
   }
 }
 
 /** An old bridge plugin fails every later ADD on a bridge that has lost its MAC, so the trial must not leave one. */
 async function restoreMacs(before: readonly Interface[]): Promise<void> {
-  for (const { name, index, hasLostMac } of await readInterfaces()) {
-    if (!hasLostMac || before.some((link) => link.index === index && link.hasLostMac)) continue;
+  for (const { name, index } of (await readInterfaces()).filter(hasLostMac)) {
+    if (before.some((link) => link.index === index && hasLostMac(link))) continue;
     const mac = `02${randomBytes(5).toString("hex").replace(/../g, ":$&")}`;
     await ip(["link", "set", "dev", name, "address", mac]);
   }

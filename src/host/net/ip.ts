@@ -1,6 +1,6 @@
 // Running iproute2's `ip`. From 4.15 on it prints links and addresses as JSON; all else is read as text.
 import type * as z from "zod/mini";
-import { ErrorCode, Failure, messageOf } from "../../core/errors.ts";
+import { messageOf, ToolFailure } from "../../core/errors.ts";
 import { parseJson, unicodeEscape } from "../../core/text.ts";
 import { passOver, requireTool } from "../find-tool.ts";
 import { runTool } from "../tools.ts";
@@ -33,8 +33,6 @@ export async function ip(args: readonly string[], options: IpOptions = {}): Prom
 export const ipBatch = (commands: readonly string[], options: RunOptions): Promise<string> =>
   ip(["-batch", "-"], { ...options, input: commands.map((command) => `${command}\n`).join("") });
 
-export class UnreadableOutput extends Failure {}
-
 /** Any user can name a link. `ip` leaves most control characters in a name as they are, and older ones write `\'`. */
 const toValidJson = (text: string): string =>
   // eslint-disable-next-line no-control-regex -- control characters are the subject
@@ -50,6 +48,6 @@ export async function ipJson<Schema extends z.ZodMiniType>(
   // With nothing to list, some subcommands print nothing at all.
   const text = (await ip(["-j", ...args], options)).trim() || "[]";
   const parsed = schema.safeParse(parseJson(text) ?? parseJson(toValidJson(text)));
-  if (!parsed.success) throw new UnreadableOutput(ErrorCode.io, `cannot read the output of ip -j ${args.join(" ")}`);
+  if (!parsed.success) throw new ToolFailure(`cannot read the output of ip -j ${args.join(" ")}`);
   return parsed.data;
 }

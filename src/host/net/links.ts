@@ -1,7 +1,7 @@
-// Network interfaces, as `ip` reports them.
+// The links of a netns, and where those of the node lead.
 import fs from "node:fs";
 import * as z from "zod/mini";
-import { formatAddress, isCanonical, parseAddress } from "../../core/address.ts";
+import { formatCidr, isCanonical } from "../../core/address.ts";
 import { messageOf } from "../../core/errors.ts";
 import { parseJson } from "../../core/text.ts";
 import type { Link } from "../../rules/observations.ts";
@@ -10,47 +10,20 @@ import { isInUserNamespace, ownNetns, readProc } from "../proc/identity.ts";
 import { parseLinkNames } from "../proc/parsers.ts";
 import { READER_ENVIRONMENT } from "../proc/reader.ts";
 import type { IsOver } from "../tools.ts";
-import { ip, ipJson, runInNetns, UnreadableOutput } from "./ip.ts";
-import type { IpOptions } from "./ip.ts";
+import { readInterfaces } from "./interfaces.ts";
+import type { Interface } from "./interfaces.ts";
+import { ip, runInNetns } from "./ip.ts";
 
-const linkSchema = z.object({
-  ifindex: z.number(),
-  ifname: z.string(),
-  address: z.optional(z.string()),
-  master: z.optional(z.string()),
-  link_index: z.optional(z.number()),
-  link_netnsid: z.optional(z.number()),
-  linkinfo: z.optional(z.object({ info_kind: z.optional(z.string()) })),
-  addr_info: z.optional(z.array(z.object({ local: z.optional(z.string()), prefixlen: z.optional(z.number()) }))),
-});
-/** Every netns has `lo`, so an empty list comes from a tool that is broken. */
-const linksSchema = z.array(linkSchema).check(z.minLength(1));
-
-type RawLink = z.output<typeof linkSchema>;
-
-/** Some releases of `ip` print a VXLAN device's details as broken JSON. A link of no known kind only keeps more leases. */
-function listLinks(options: IpOptions): Promise<RawLink[]> {
-  return ipJson(linksSchema, ["-d", "addr"], options).catch((error: unknown) => {
-    if (error instanceof UnreadableOutput) return ipJson(linksSchema, ["addr"], options);
-    throw error;
-  });
-}
-
-function toLink(raw: RawLink): Link {
-  const cidrs = (raw.addr_info ?? []).flatMap(({ local = "", prefixlen = 0 }) => {
-    const address = parseAddress(local);
-    return address ? [`${formatAddress(address)}/${prefixlen}`] : [];
-  });
+function toLink({ name, index, kind, mac, master, peerIndex, addresses }: Interface): Link {
   return {
-    name: raw.ifname,
-    index: raw.ifindex,
-    kind: raw.linkinfo?.info_kind,
-    mac: raw.address,
-    master: raw.master,
-    // Before 5.1 the kernel leaves the peer's index out when it equals the link's own.
-    peerIndex: raw.link_netnsid === undefined ? undefined : (raw.link_index ?? raw.ifindex),
+    name,
+    index,
+    kind,
+    mac,
+    master,
+    peerIndex,
     leadsTo: undefined,
-    cidrs,
+    cidrs: addresses.map(formatCidr),
     routed: [],
   };
 }
@@ -58,7 +31,7 @@ function toLink(raw: RawLink): Link {
 /** A rootless runtime inherits the mounts of root's namespaces. One that it may not enter has no link of its. */
 export async function linksIn(netnsPath: string, isOver: IsOver): Promise<Link[]> {
   try {
-    return (await listLinks({ netnsPath, isOver })).map(toLink);
+    return (await readInterfaces({ netnsPath, isOver })).map(toLink);
   } catch (error) {
     if (/(reassociate|setns).*not permitted/.test(messageOf(error)) && isInUserNamespace()) return [];
     throw error;
@@ -103,16 +76,16 @@ async function singleAddressRoutes(subnets: readonly string[], isOver: IsOver): 
 
 /** `subnets` are those whose routes matter. */
 export async function nodeLinks(subnets: readonly string[], isOver: IsOver): Promise<Link[]> {
-  const rawLinks = await listLinks({ isOver });
-  const veths = rawLinks.filter((raw) => raw.link_netnsid !== undefined);
+  const interfaces = await readInterfaces({ isOver });
+  const veths = interfaces.filter((link) => link.peerNetnsId !== undefined);
   const [inodes, routes] = await Promise.all([
     veths.length > 0 ? inodesByNetnsId(isOver) : undefined,
-    veths.some((raw) => raw.master === undefined) ? singleAddressRoutes(subnets, isOver) : undefined,
+    veths.some((link) => link.master === undefined) ? singleAddressRoutes(subnets, isOver) : undefined,
   ]);
-  return rawLinks.map((raw) => ({
-    ...toLink(raw),
-    leadsTo: raw.link_netnsid === undefined ? undefined : inodes?.get(raw.link_netnsid),
-    routed: routes?.get(raw.ifname) ?? [],
+  return interfaces.map((link) => ({
+    ...toLink(link),
+    leadsTo: link.peerNetnsId === undefined ? undefined : inodes?.get(link.peerNetnsId),
+    routed: routes?.get(link.name) ?? [],
   }));
 }
 

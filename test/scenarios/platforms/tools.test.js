@@ -6,7 +6,7 @@ import { needs } from "../../testbed/needs.js";
 import { addressOwners, rangeOf, startProcessIn } from "../../testbed/network.js";
 import { findProgram } from "../../testbed/parts.js";
 import { STAND_IN_SOCKET, startStandInRuntime } from "../../testbed/stand-in-runtime.js";
-import { bootNetwork, giveOwnStack, leak, startPod, toolsFirstOnPath } from "../stage/node.js";
+import { bootNetwork, giveOwnStack, leak, startPod, toolsFirstOnPath, UBUNTU_IP } from "../stage/node.js";
 
 const options = needs("plugins", "tools");
 
@@ -34,6 +34,13 @@ const TOOL_SETS = {
   "iproute2 4.15": (node) => toolsFirstOnPath(node, "/run/old", { ip: IP_4_15 }),
   "an iproute2 with no JSON": (node) => toolsFirstOnPath(node, "/run/old", { ip: IP_4_9 }),
 };
+
+for (const [fault, ip] of Object.entries(UBUNTU_IP)) {
+  TOOL_SETS[`an ip that ${fault}`] = async (node) => {
+    await node.sh("ip link add flannel.1 up type vxlan id 1 dstport 8472");
+    return toolsFirstOnPath(node, "/run/ubuntu", { ip });
+  };
+}
 
 for (const [tools, install] of Object.entries(TOOL_SETS)) {
   test(`with ${tools} first on PATH, the dead and the ghosts go and the living stay`, options, async (t) => {

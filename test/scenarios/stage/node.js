@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { needs } from "../../testbed/needs.js";
 import { deleteNetns, makeMaster, makeSandbox, startProcessIn, TestNetwork } from "../../testbed/network.js";
 import { bootNode, NODE_PATH, until } from "../../testbed/node.js";
+import { findProgram } from "../../testbed/parts.js";
 
 export const HOST_LOCAL = { type: "host-local" };
 export const AS_NOBODY = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"];
@@ -77,6 +78,19 @@ export function toolsFirstOnPath(node, folder, tools) {
   }
   return { PATH: `${folder}:${NODE_PATH}` };
 }
+
+/** What Ubuntu's `ip` does on Linux 6.14 and later, when it is asked for the details of a VXLAN device. */
+export const UBUNTU_IP = Object.fromEntries(
+  Object.entries({
+    "garbles a VXLAN's details": String.raw`"$ip" "$@" | sed -E 's/("id":|vxlan id )[0-9]+/&fan-map /'`,
+    "crashes on a VXLAN's details": "kill -SEGV $$",
+  }).map(([fault, script]) => [
+    fault,
+    `ip=${findProgram("ip")}
+     case " $* " in *" -d "*) if "$ip" "$@" | grep -q vxlan; then ${script}; exit; fi ;; esac
+     exec "$ip" "$@"`,
+  ]),
+);
 
 /** A command to run a caller under, so that it finds none of these programs. */
 export const withoutTools = (...names) => [

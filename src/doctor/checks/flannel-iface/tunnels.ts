@@ -1,13 +1,21 @@
 // The VXLAN devices through which other nodes' pods are reached.
 import { formatAddress } from "../../../core/address.ts";
-import type { Interface, NodeNetwork } from "../../../platform/node-network.ts";
+import type { Address } from "../../../core/address.ts";
+import { messageOf } from "../../../core/errors.ts";
+import type { Interface } from "../../../host/net/interfaces.ts";
+import { readTunnelSource } from "../../../platform/node-network.ts";
+import type { NodeNetwork } from "../../../platform/node-network.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { fail, ok, shellWord, unreadable, warn } from "../../finding.ts";
+import { fail, ok, shellWord, toolFailed, unreadable, warn } from "../../finding.ts";
 import type { Finding } from "../../finding.ts";
 import { describeAddresses, holderOf } from "../../facts/surroundings.ts";
 import { restartFlanneld } from "../../advice.ts";
 
-function tunnelFault(network: NodeNetwork, { name, isUp, addresses, tunnelSource }: Interface): string | undefined {
+function tunnelFault(
+  network: NodeNetwork,
+  { name, isUp, addresses }: Interface,
+  tunnelSource: Address | undefined,
+): string | undefined {
   if (tunnelSource && !holderOf(network, tunnelSource)) {
     return `sends from ${formatAddress(tunnelSource)}, which no interface has; ${describeAddresses(network)}`;
   }
@@ -17,7 +25,7 @@ function tunnelFault(network: NodeNetwork, { name, isUp, addresses, tunnelSource
     : undefined;
 }
 
-export function judgeTunnels(facts: Facts, network: NodeNetwork): Finding[] {
+export async function judgeTunnels(facts: Facts, network: NodeNetwork): Promise<Finding[]> {
   const { netConfs } = facts.clusterRanges();
   const tunnels = network.interfaces.filter(({ kind }) => kind === "vxlan");
   const hasFlannel = facts.podNetworks().values.some(({ flannel }) => flannel);
@@ -37,14 +45,23 @@ export function judgeTunnels(facts: Facts, network: NodeNetwork): Finding[] {
         `To make it, ${restart}.`,
       ),
     );
+  const sources = new Map<Interface, Address | undefined>();
+  const unread: Finding[] = [];
+  for (const tunnel of tunnels) {
+    try {
+      sources.set(tunnel, await readTunnelSource(tunnel.name));
+    } catch (error) {
+      unread.push(toolFailed(`the address that ${tunnel.name} sends from is not known: ${messageOf(error)}`));
+    }
+  }
   const judged = tunnels.flatMap((tunnel) => {
     const isFlannels = tunnel.name.startsWith("flannel");
-    const [subject, fault] = [`the VXLAN device ${tunnel.name}`, tunnelFault(network, tunnel)];
+    const [subject, fault] = [`the VXLAN device ${tunnel.name}`, tunnelFault(network, tunnel, sources.get(tunnel))];
     if (fault === undefined) return isFlannels ? [ok(`${subject} is up, and has an address`)] : [];
     const remove = `Run \`ip link delete ${shellWord(tunnel.name)}\``;
     return isFlannels && isInUse(tunnel.name)
       ? [fail(`${subject} ${fault}`, `${remove}. To make it anew, ${restart}.`)]
       : [warn(`${subject} ${fault}`, `${remove}. If it is still needed, restart the program that made it.`)];
   });
-  return [...missing, ...judged, ...netConfs.errors.map((error) => unreadable(error, "warn"))];
+  return [...missing, ...judged, ...unread, ...netConfs.errors.map((error) => unreadable(error, "warn"))];
 }
