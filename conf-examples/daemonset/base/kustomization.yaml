@@ -6,4 +6,4 @@ resources:
 images:
   # Add newName here for an image that you have pushed to a registry.
   - name: localhost/host-local-gc
-    newTag: 0.1.0
+    newTag: 0.2.0
