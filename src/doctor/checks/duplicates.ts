@@ -44,7 +44,7 @@ function carriersInRange({ session, assessment, held }: Inspection): [string, nu
 function checkNetwork(inspection: Inspection, all: readonly Inspection[]): Finding[] {
   const { session, assessment, held } = inspection;
   const { name, rangeSets } = session.network;
-  const { namespaces, survey, inUse } = assessment;
+  const { survey, inUse } = assessment;
   const nameOf = netnsNamer(inspection);
   const leases = new Map(held.map((judgement) => [judgement.lease.address, judgement]));
   const reaches = reachTest(assessment);
