@@ -9,7 +9,7 @@ import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { IS_SOAK, needs } from "../testbed/needs.js";
 import { rangeOf, TestNetwork } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
-import { PROJECT } from "../testbed/parts.js";
+import { partPath, PROJECT } from "../testbed/parts.js";
 import { attempt, CLEAN_ENV, scratch, succeed, VERSION } from "./workshop.js";
 
 const PLUGIN = `${PLUGIN_FOLDER}/host-local-gc`;
@@ -22,7 +22,8 @@ const USER_ENV = {
     .join(":"),
 };
 
-const npm = (cwd, ...args) => succeed("npm", args, { cwd, env: USER_ENV });
+/** With that npm first on the path, so that the scripts call it too. */
+const envWith = (part) => ({ ...USER_ENV, PATH: `${partPath(part, "bin")}:${USER_ENV.PATH}` });
 
 /** A repository of the working tree as it is now, committed or not. */
 function copyRepository(t) {
@@ -63,7 +64,20 @@ async function assertWorks(t, command, version) {
   assert.deepEqual(Object.keys(network.leases()), [second.address]);
 }
 
-test("npm", needs("root", "plugins", "flannel"), async (t) => {
+function testFreshClone(t, env) {
+  const clone = scratch(t);
+  succeed("git", ["clone", copyRepository(t).folder, clone]);
+  const { status, stdout, stderr } = attempt("npm", ["start"], { cwd: clone, env });
+  assert.deepEqual({ status, stderr }, { status: 0, stderr: "" });
+  // npm's own lines name the script.
+  const [before] = stdout.replace(/^> .*/gm, "").split("== Five pods");
+  assert.match(before.trim(), /^installing the build tools\nbuilt dist\/host-local-gc$/);
+  assert.match(stdout, /which are now gone\.\n$/);
+  assert.match(succeed("npm", ["run", "test:unit"], { cwd: clone, env }), /\bpass [1-9]/);
+}
+
+async function testPackage(t, env) {
+  const npm = (cwd, ...args) => succeed("npm", args, { cwd, env });
   const { folder, git, version } = copyRepository(t);
   const url = `git+file://${folder}`;
   const elsewhere = scratch(t);
@@ -94,17 +108,6 @@ test("npm", needs("root", "plugins", "flannel"), async (t) => {
     });
   }
 
-  if (IS_SOAK) {
-    await t.test("`npm start` in a fresh clone prints the demo, and no warning", () => {
-      const { status, stdout, stderr } = attempt("npm", ["start"], { cwd: folder, env: USER_ENV });
-      assert.deepEqual({ status, stderr }, { status: 0, stderr: "" });
-      // npm's own lines name the script.
-      const [before] = stdout.replace(/^> .*/gm, "").split("== Five pods");
-      assert.match(before.trim(), /^installing the build tools\nbuilt dist\/host-local-gc$/);
-      assert.match(stdout, /which are now gone\.\n$/);
-    });
-  }
-
   await t.test("refuses a tarball whose executable is for another processor", (t) => {
     const unpacked = scratch(t);
     succeed("tar", ["-xf", tarball, "-C", unpacked]);
@@ -115,8 +118,18 @@ test("npm", needs("root", "plugins", "flannel"), async (t) => {
     fs.writeFileSync(executable, header);
     succeed("tar", ["-czf", "foreign.tgz", "package"], { cwd: unpacked });
     const args = ["install", "--global", "--prefix", unpacked, "./foreign.tgz"];
-    const { status, stderr } = attempt("npm", args, { cwd: unpacked, env: USER_ENV });
+    const { status, stderr } = attempt("npm", args, { cwd: unpacked, env });
     assert.notEqual(status, 0);
     assert.match(stderr, /fits only the architecture that it was packed on/);
   });
-});
+}
+
+// Each is a whole build, so the quick run gives one to each npm.
+for (const part of IS_SOAK ? ["npm-10", "npm-11"] : ["npm-10"]) {
+  test(`${part}: \`npm start\` in a fresh clone prints the demo, and no warning`, needs(part), (t) =>
+    testFreshClone(t, envWith(part)),
+  );
+}
+for (const part of IS_SOAK ? ["npm-10", "npm-11"] : ["npm-11"]) {
+  test(`${part}: the package`, needs("root", "plugins", "flannel", part), (t) => testPackage(t, envWith(part)));
+}

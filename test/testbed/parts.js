@@ -10,6 +10,7 @@ const CACHE = path.join(PROJECT, ".cache");
 /** `libraries` also takes the dependencies that the machine lacks. */
 const PARTS = {
   plugins: { suite: "bookworm", packages: ["containernetworking-plugins"] },
+  // The CNI project dropped flannel's plugin in 1.0, and no later Debian release packages it.
   flannel: { suite: "bullseye", packages: ["containernetworking-plugins"] },
   containerd: { suite: "bookworm", packages: ["containerd"] },
   tools: {
@@ -23,6 +24,9 @@ const PARTS = {
   cnitool: { conda: ["cni=1.0.1"] },
   kubectl: { conda: ["kubernetes-client=1.34.3"] },
   actionlint: { conda: ["actionlint=1.7.12", "shellcheck"] },
+  // The one that comes with Node 20.
+  "npm-10": { npm: "npm@10.8.2" },
+  "npm-11": { npm: "npm@11.19.1" },
   "qemu-arm64": {
     suite: "bookworm",
     packages: ["qemu-user-static", "libc6-arm64-cross", "libstdc++6-arm64-cross", "libgcc-s1-arm64-cross"],
@@ -104,6 +108,16 @@ function unpackConda({ conda }, folder) {
   run(client, ["create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", ...conda], { env });
 }
 
+function unpackNpm({ npm }, folder) {
+  run("npm", ["install", "--global", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", npm]);
+}
+
+function unpack(part, folder) {
+  if (part.conda) unpackConda(part, folder);
+  else if (part.npm) unpackNpm(part, folder);
+  else unpackDebian(part, folder);
+}
+
 /** Returns what went wrong. The tests that need a part that cannot be had are skipped by name. */
 export function fetchParts(names) {
   const problems = [];
@@ -111,7 +125,7 @@ export function fetchParts(names) {
     console.error(`fetching ${name}`);
     try {
       fs.rmSync(partPath(name), { recursive: true, force: true });
-      (PARTS[name].conda ? unpackConda : unpackDebian)(PARTS[name], partPath(name));
+      unpack(PARTS[name], partPath(name));
       if (PARTS[name].suite === "sid") checkSidPart(name);
       fs.writeFileSync(stampOf(name), JSON.stringify(PARTS[name]));
     } catch (error) {
