@@ -1,11 +1,13 @@
 // apt with a state of its own under .cache/apt, for the build and for the tests. It reads any suite and architecture from
 // the machine's own mirrors, and needs no root.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 
 const STATES = path.resolve(import.meta.dirname, "../../.cache/apt");
 const KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
+/** Some time after a release's support ends, Debian moves it from the mirrors to here. */
+const RETIRED_RELEASES = "http://archive.debian.org/debian";
 
 export interface Source {
   readonly suite: string;
@@ -17,20 +19,39 @@ export interface Source {
 const run = (program: string, args: readonly string[], cwd?: string): string =>
   execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe", timeout: 900_000, maxBuffer: 2 ** 26 });
 
-function mirrorOf(archive: "debian" | "debian-security"): string | undefined {
-  if (!fs.existsSync(KEYRING)) return undefined;
-  return new RegExp(`^'(\\S+/${archive})/dists/`, "m").exec(run("apt-get", ["update", "--print-uris"]))?.[1];
+/** A mirror is a URL that ends in the archive's name or, on Debian's cloud images, a file that lists such URLs. */
+function mirrorsOf(archive: "debian" | "debian-security"): string[] {
+  const { status, stdout } = spawnSync("apt-get", ["update", "--print-uris"], { encoding: "utf8" });
+  if (status !== 0 || !fs.existsSync(KEYRING)) return [];
+  const mirror = new RegExp(`(?<=^')\\S+/${archive}(\\.list)?(?=/dists/[^/]+/main/)`, "gm");
+  return [...new Set(stdout.match(mirror))];
 }
 
-export const hasDebianMirror = (): boolean => mirrorOf("debian") !== undefined;
+export const hasDebianMirror = (): boolean => mirrorsOf("debian").length > 0;
 
-function sourcesList({ suite, withSecurityUpdates }: Source): string {
+/** The lists of sources to try, in order. A vendor's repository can look like a mirror until its signature is checked. */
+function sourcesLists({ suite, withSecurityUpdates }: Source): string[] {
   const line = (mirror: string, name: string): string =>
     `deb [signed-by=${KEYRING} check-valid-until=no] ${mirror} ${name} main\n`;
-  const main = mirrorOf("debian");
-  if (main === undefined) throw new Error("apt has no Debian source; run this on Debian, or in a Debian container");
-  const security = withSecurityUpdates ? mirrorOf("debian-security") : undefined;
-  return line(main, suite) + (security === undefined ? "" : line(security, `${suite}-security`));
+  const mirrors = mirrorsOf("debian");
+  if (mirrors.length === 0) throw new Error("there is no apt with a Debian source; use Debian, or a Debian container");
+  const [security] = withSecurityUpdates ? mirrorsOf("debian-security") : [];
+  const updates = security === undefined ? "" : line(security, `${suite}-security`);
+  return [...mirrors, RETIRED_RELEASES].map((mirror) => line(mirror, suite) + updates);
+}
+
+/** Leaves in `file` the first list of sources with which `update` succeeds. */
+function chooseSources(source: Source, file: string, update: () => void): void {
+  const failures: string[] = [];
+  for (const sources of sourcesLists(source)) {
+    if (!fs.existsSync(file) || fs.readFileSync(file, "utf8") !== sources) fs.writeFileSync(file, sources);
+    try {
+      return update();
+    } catch (error) {
+      failures.push(/^E: .*/m.exec(String(error))?.[0] ?? String(error));
+    }
+  }
+  throw new Error(`no mirror gives Debian ${source.suite}: ${failures.join("; ")}`);
 }
 
 const updatedStates = new Set<string>();
@@ -56,9 +77,7 @@ export function apt(source: Source, args: readonly string[], { tool = "apt-get",
   const runLocked = (...command: string[]): string => run("flock", [state, ...command, ...settings], cwd);
   if (!updatedStates.has(state)) {
     for (const folder of ["lists", "cache/archives"]) fs.mkdirSync(`${state}/${folder}/partial`, { recursive: true });
-    const [file, sources] = [`${state}/sources.list`, sourcesList(source)];
-    if (!fs.existsSync(file) || fs.readFileSync(file, "utf8") !== sources) fs.writeFileSync(file, sources);
-    runLocked("apt-get", "update", "--error-on=any");
+    chooseSources(source, `${state}/sources.list`, () => runLocked("apt-get", "update", "--error-on=any"));
     updatedStates.add(state);
   }
   return runLocked(tool, ...args);
