@@ -3,9 +3,11 @@ import assert from "node:assert/strict";
 import { whyNoNamespaces } from "./testbed/needs.js";
 import { deleteNetns, makeSandbox, rangeOf, TestNetwork } from "./testbed/network.js";
 import { TestNode } from "./testbed/node.js";
+import { remedy } from "./testbed/remedy.js";
 
 if (whyNoNamespaces()) {
-  console.error(`The demo needs ${whyNoNamespaces()}.`);
+  const command = remedy(import.meta.filename);
+  console.error(`The demo needs ${whyNoNamespaces()}.${command ? ` Run: ${command}` : ""}`);
   process.exit(1);
 }
 

@@ -20,6 +20,9 @@ jobs:
       options: --privileged --init --volume /tmp
     steps:
       - run: apt-get update && apt-get install --yes --no-install-recommends iproute2
+      # Ubuntu restricts them for the whole runner, containers included, and some tests act as a user who has one.
+      - name: Allow unprivileged user namespaces
+        run: echo 0 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2

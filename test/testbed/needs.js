@@ -16,20 +16,45 @@ export const UNSHARE_FLAGS = [
   "--mount-proc",
 ];
 
-let namespaceProblem;
+/** What a test node runs from the machine, and the package that has it. */
+const PROGRAMS = { ip: "iproute2", unshare: "util-linux", nsenter: "util-linux", flock: "util-linux" };
+
+export const missingPrograms = () =>
+  Object.entries(PROGRAMS)
+    .filter(([program]) => !findProgram(program))
+    .map(([program, from]) => ({ program, from }));
+
+const outcomes = new Map();
+
+/** Ubuntu may let a user make a user namespace and then refuse every privilege in it, so each trial uses one. */
+function mayUnshare(flags, options) {
+  const key = JSON.stringify([flags, options]);
+  if (!outcomes.has(key)) {
+    const trial = [...flags, findProgram("ip"), "link", "set", "lo", "up"];
+    outcomes.set(key, spawnSync(findProgram("unshare"), trial, { cwd: "/", ...options }).status === 0);
+  }
+  return outcomes.get(key);
+}
 
 export function whyNoNamespaces() {
-  if (!findProgram("ip")) return "the program ip, from iproute2";
-  namespaceProblem ??= spawnSync("unshare", [...UNSHARE_FLAGS, "true"]).status === 0 ? "" : "root, or user namespaces";
-  return namespaceProblem;
+  const [missing] = missingPrograms();
+  if (missing) return `the program ${missing.program}, from ${missing.from}`;
+  if (mayUnshare(UNSHARE_FLAGS)) return "";
+  return IS_ROOT
+    ? "the right to make namespaces, which a container has only if it is privileged"
+    : "root, or user namespaces";
 }
 
 function whyNot(need) {
   if (need === "root") return IS_ROOT ? "" : "root";
+  if (need === "user-namespaces") {
+    const user = IS_ROOT ? { uid: 65534, gid: 65534 } : {};
+    return missingPrograms().length === 0 && mayUnshare(["-U", "-r", "-n"], user) ? "" : "unprivileged user namespaces";
+  }
   return hasPart(need) ? "" : `the part "${need}"`;
 }
 
-/** The options of a test that boots a node. Each need is "root" or the name of a part. */
+/** The options of a test that boots a node. Each need is "root", "user-namespaces" or the name of a part. */
 export function needs(...list) {
   const missing = [whyNoNamespaces(), ...list.map(whyNot)].filter(Boolean);
   return { skip: missing.length > 0 && `needs ${missing.join(" and ")}` };

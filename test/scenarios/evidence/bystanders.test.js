@@ -11,6 +11,7 @@ import { LISTED_FILE, STAND_IN_SOCKET, startStandInRuntime } from "../../testbed
 import { AS_NOBODY, bootNetwork, HOST_LOCAL, leak, leased, linger, runIn } from "../stage/node.js";
 
 const options = needs("root", "plugins");
+const withUsersNetns = needs("root", "plugins", "user-namespaces");
 const USERS_NETNS = [...AS_NOBODY, "unshare", "--map-root-user", "--net"];
 const CARRY_ALL = 'for n in 2 3; do ip addr add "10.1.0.$n/24" dev "$1"; done';
 
@@ -33,7 +34,8 @@ const CARRIERS = {
 
 for (const [what, carry] of Object.entries(CARRIERS)) {
   for (const via of ["bridge", "macvlan"]) {
-    test(`${via}: ${what} neither fills the range nor pins a lease`, options, async (t) => {
+    const needed = what === "a user's netns" ? withUsersNetns : options;
+    test(`${via}: ${what} neither fills the range nor pins a lease`, needed, async (t) => {
       const network = await bootNetwork(t, { ...rangeOf(2), via });
       await carry(network.node);
       const [dead, living] = [await network.addSandbox("dead"), await network.addSandbox("living")];
@@ -44,7 +46,7 @@ for (const [what, carry] of Object.entries(CARRIERS)) {
   }
 }
 
-test("nothing that another user's processes do keeps a dead lease or a ghost", options, async (t) => {
+test("nothing that another user's processes do keeps a dead lease or a ghost", withUsersNetns, async (t) => {
   const network = await bootNetwork(t, { ...rangeOf(3), via: "bridge", gracePeriod: 0, lockTimeout: 2 });
   const { node } = network;
   const caller = await startStandInRuntime(node, { program: "/opt/engine/containerd" });
@@ -91,7 +93,7 @@ test("nothing that another user's processes do keeps a dead lease or a ghost", o
   assert.deepEqual(leased(network), [heir.address]);
 });
 
-test("a rootless runtime reclaims beside root's processes and namespaces", options, async (t) => {
+test("a rootless runtime reclaims beside root's processes and namespaces", withUsersNetns, async (t) => {
   const network = await bootNetwork(t, { ...rangeOf(1), via: "ptp", dataDir: "/run/lingering/networks" });
   const { node } = network;
   await makeSandbox(node, "roots");
