@@ -72,7 +72,11 @@ test(
     const { stdout, stderr } = await node.run(process.execPath, ["-e", script], {
       env: { APT_CONFIG: "/var/tmp/apt.conf" },
     });
-    assert.match(stdout, /^no mirror gives Debian bullseye: [^;]+; [^;]+; [^;]+archive\.debian\.org[^;]+$/, stderr + stdout);
+    assert.match(
+      stdout,
+      /^no mirror gives Debian bullseye: [^;]+; [^;]+; [^;]+archive\.debian\.org[^;]+$/,
+      stderr + stdout,
+    );
     assert.match(stdout, /'mirror\+file:\/var\/tmp\/debian\.list bullseye /);
     assert.match(stdout, /'file:\/var\/tmp\/vendor\/debian bullseye /);
     assert.doesNotMatch(stdout, /docker/);
@@ -84,8 +88,9 @@ test("with no apt, a test that needs a part is skipped by name, and only CI fail
   for (const entry of ["package.json", "build/debian", "test/run.js", "test/testbed"]) {
     fs.cpSync(path.join(PROJECT, entry), path.join(project, entry), { recursive: true });
   }
-  for (const program of ["ip", "unshare", "nsenter", "flock"])
+  for (const program of ["ip", "unshare", "nsenter", "flock"]) {
     fs.symlinkSync(findProgram(program), `${bin}/${program}`);
+  }
   writeFile(
     `${project}/test/one.test.js`,
     `import { test } from "node:test"; import { needs } from "./testbed/needs.js";
