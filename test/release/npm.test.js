@@ -64,11 +64,18 @@ async function assertWorks(t, command, version) {
   assert.deepEqual(Object.keys(network.leases()), [second.address]);
 }
 
+/** npm 11 warns in every project of keys that it does not know in the user's own .npmrc. */
+function warningsOfAnEmptyProject(t, env) {
+  const cwd = scratch(t);
+  fs.writeFileSync(`${cwd}/package.json`, JSON.stringify({ scripts: { start: "true" } }));
+  return attempt("npm", ["start", "--no-update-notifier"], { cwd, env }).stderr;
+}
+
 function testFreshClone(t, env) {
   const clone = scratch(t);
   succeed("git", ["clone", copyRepository(t).folder, clone]);
   const { status, stdout, stderr } = attempt("npm", ["start"], { cwd: clone, env });
-  assert.deepEqual({ status, stderr }, { status: 0, stderr: "" });
+  assert.deepEqual({ status, stderr }, { status: 0, stderr: warningsOfAnEmptyProject(t, env) });
   // npm's own lines name the script.
   const [before] = stdout.replace(/^> .*/gm, "").split("== Five pods");
   assert.match(before.trim(), /^installing the build tools\nbuilt dist\/host-local-gc$/);
