@@ -10,7 +10,7 @@ import { writeAt } from "./disk.ts";
 import type { Lock } from "./lock/lock.ts";
 import type { StorePaths } from "./paths.ts";
 
-export const LEASE_MODE = 0o644;
+export const LEASE_MODE = 0o600;
 
 export const leasePath = (paths: StorePaths, address: string): string => `${paths.leases}/${address}`;
 export const linkPath = (paths: StorePaths, address: string, token: string): string =>

@@ -46,7 +46,7 @@ test("records and the event log are readable by root alone, whatever the umask",
   const modeOf = (file) => fs.statSync(network.node.path(file)).mode & 0o777;
   const { home, folder } = network;
   assert.deepEqual([`${home}/..`, home, `${home}/records`, `${home}/events`].map(modeOf), [0o700, 0o700, 0o600, 0o600]);
-  assert.deepEqual([`${folder}/..`, folder, `${folder}/10.1.0.2`].map(modeOf), [0o755, 0o755, 0o644]);
+  assert.deepEqual([`${folder}/..`, folder, `${folder}/10.1.0.2`].map(modeOf), [0o755, 0o755, 0o600]);
 });
 
 test("a store of a newer format is never rewritten, and DEL still frees", needs(), async (t) => {
