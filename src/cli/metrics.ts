@@ -21,8 +21,14 @@ interface MetricsOptions extends NetworkOptions {
 function writeTextfile(file: string, text: string): void {
   const draft = `${file}.${process.pid}.draft`;
   try {
-    fs.writeFileSync(draft, text, { flag: "wx" });
-    fs.chmodSync(draft, 0o644);
+    // By descriptor, because the folder is often node-exporter's, whose user could put a link in the draft's place.
+    const descriptor = fs.openSync(draft, "wx", 0o644);
+    try {
+      fs.writeFileSync(descriptor, text);
+      fs.fchmodSync(descriptor, 0o644);
+    } finally {
+      fs.closeSync(descriptor);
+    }
     fs.renameSync(draft, file);
   } catch (error) {
     bestEffort(() => fs.unlinkSync(draft));
