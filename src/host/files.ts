@@ -29,6 +29,14 @@ export function bestEffort<Value>(action: () => Value): Value | undefined {
 
 export const listFolder = (folder: string): string[] => unlessAbsent(() => fs.readdirSync(folder)) ?? [];
 
+/** Undefined when either cannot be seen. */
+export function isSameFile(one: string, other: string): boolean | undefined {
+  return bestEffort(() => {
+    const [first, second] = [fs.statSync(one), fs.statSync(other)];
+    return first.dev === second.dev && first.ino === second.ino;
+  });
+}
+
 /** Node's own recursive mkdir reports a read-only or full disk as ENOENT. */
 export function makeFolders(folder: string, mode: number): void {
   try {

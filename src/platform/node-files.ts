@@ -2,14 +2,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { assertUtf8, failureAt, linesOf } from "./formats/edited-file.ts";
-import { ErrorCode, Failure } from "../core/errors.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { readNodeFile } from "./conflists.ts";
 import { bestEffort, isAbsence, underRoot, unlessAbsent } from "../host/files.ts";
-import { requireTool } from "../host/find-tool.ts";
-import { runProgram, TimeLimitFailure } from "../host/tools.ts";
-
-const LOCK_SECONDS = 120;
 
 export const existsOnNode = (root: string, file: string): boolean =>
   unlessAbsent(() => fs.statSync(underRoot(root, file))) !== undefined;
@@ -124,21 +119,5 @@ export function hasContent(entry: string, bytes: Buffer): boolean {
   } catch (error) {
     if (isAbsence(error)) return false;
     throw error;
-  }
-}
-
-/** The lock is on the node's root directory: it is always there, from a pod too, and no file is left behind. */
-export async function withNodeLocked<Result>(root: string, action: () => Promise<Result>): Promise<Result> {
-  const descriptor = fs.openSync(root, "r");
-  try {
-    await runProgram(requireTool("flock"), ["-x", "3"], { descriptor, seconds: LOCK_SECONDS }).catch(
-      (error: unknown) => {
-        if (!(error instanceof TimeLimitFailure)) throw error;
-        throw new Failure(ErrorCode.tryAgain, `another install or uninstall has held its lock on ${root} for too long`);
-      },
-    );
-    return await action();
-  } finally {
-    fs.closeSync(descriptor);
   }
 }
