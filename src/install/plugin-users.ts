@@ -4,10 +4,9 @@ import { namesOurs } from "./ipam-switch.ts";
 import { parseJson } from "../core/text.ts";
 import { sleep } from "../host/clock.ts";
 import { readNodeFile } from "../platform/conflists.ts";
-import { bestEffort, isAbsence } from "../host/files.ts";
-import { isRunning, readProc, statusOf } from "../host/proc/identity.ts";
-import { environmentValue } from "../host/proc/parsers.ts";
-import { forEachProcess } from "../host/proc/processes.ts";
+import { isAbsence } from "../host/files.ts";
+import { isRunning, statusOf } from "../host/proc/identity.ts";
+import { trustedProcesses } from "../host/proc/processes.ts";
 
 const RELOAD_SECONDS = 1;
 const LONGEST_ADD_SECONDS = 60;
@@ -33,12 +32,9 @@ export function fileNamesOurs(root: string, file: string): boolean {
 /** An ADD that began under the old config saves it only later. Resolves to whether all such calls have ended. */
 export async function waitForRunningAdds(): Promise<boolean> {
   await sleep(RELOAD_SECONDS);
-  const adds: { pid: number; start: number }[] = [];
-  forEachProcess((pid) => {
-    const command = environmentValue(bestEffort(() => readProc(`${pid}/environ`)) ?? "", "CNI_COMMAND");
-    const status = command === "ADD" ? statusOf(pid) : undefined;
-    if (status) adds.push(status);
-  });
+  const adds = trustedProcesses()
+    .filter(({ variable }) => variable("CNI_COMMAND") === "ADD")
+    .flatMap(({ pid }) => statusOf(pid) ?? []);
   if (adds.length === 0) return true;
   for (let waited = 0; waited < LONGEST_ADD_SECONDS; waited += RELOAD_SECONDS) {
     const haveEnded = !adds.some(({ pid, start }) => isRunning(pid, start));

@@ -6,10 +6,9 @@ import { parseManifest } from "./formats/manifest.ts";
 import type { Container } from "./formats/manifest.ts";
 import { readNodeFile } from "./conflists.ts";
 import { bestEffort, listFolder, underRoot, unlessAbsent } from "../host/files.ts";
-import { readProc } from "../host/proc/identity.ts";
 import { K3S_HOME, MICROK8S_HOME } from "../host/known-paths.ts";
-import { environmentValue } from "../host/proc/parsers.ts";
-import { argumentsOf, forEachProcess } from "../host/proc/processes.ts";
+import { trustedProcesses, type TrustedProcess } from "../host/proc/processes.ts";
+import { sharesNetwork } from "../host/proc/trust.ts";
 
 export const MICROK8S_ARGS = `${MICROK8S_HOME}/current/args`;
 
@@ -29,20 +28,23 @@ export interface Launch {
 const isProgram = (file: string, name: string): boolean =>
   path.basename(file.trim()).replace(/-(amd64|arm64|arm)$/, "") === name;
 
-/** Only those in this netns: a node can run other nodes in containers. */
-export function runningLaunches(name: string): Launch[] {
-  const netnsOf = (pid: number | "self"): string | undefined =>
-    bestEffort(() => fs.readlinkSync(`/proc/${pid}/ns/net`));
-  const launches: Launch[] = [];
-  forEachProcess((pid) => {
-    const [program = "", ...words] = argumentsOf(pid);
-    if (!isProgram(program, name) || (netnsOf(pid) ?? netnsOf("self")) !== netnsOf("self")) return;
-    const environ = bestEffort(() => readProc(`${pid}/environ`)) ?? "";
-    const variable = (key: string): string | undefined => environmentValue(environ, key);
-    launches.push({ source: `the running ${name} (process ${pid})`, pid, words, variable });
-  });
-  return launches;
+function runningLaunches(name: string, isWanted: (process: TrustedProcess) => boolean): Launch[] {
+  return trustedProcesses((program) => isProgram(program, name))
+    .filter(isWanted)
+    .map(({ pid, words, variable }) => ({
+      source: `the running ${name} (process ${pid})`,
+      pid,
+      words: words.slice(1),
+      variable,
+    }));
 }
+
+/** The node's own, which may say what to run and which config to obey. */
+export const nodeLaunches = (name: string): Launch[] => runningLaunches(name, ({ trust }) => trust === "node");
+
+/** Also those of pods on the node's network, such as flannel's. They are evidence for a finding, and no more. */
+export const hostNetworkLaunches = (name: string): Launch[] =>
+  runningLaunches(name, ({ pid }) => bestEffort(() => sharesNetwork(pid)) ?? false);
 
 export function microk8sLaunches(root: string, name: string): Launch[] {
   const source = `${MICROK8S_ARGS}/${name}`;

@@ -3,9 +3,7 @@ import path from "node:path";
 import { expandCommand, parseAssignments, splitWords } from "./formats/systemd-unit.ts";
 import { readNodeFile } from "./conflists.ts";
 import { bestEffort, listFolder, underRoot, unlessAbsent } from "../host/files.ts";
-import { readProc } from "../host/proc/identity.ts";
-import { environmentValue } from "../host/proc/parsers.ts";
-import { argumentsOf, forEachProcess } from "../host/proc/processes.ts";
+import { trustedProcesses } from "../host/proc/processes.ts";
 
 export interface K3sLaunch {
   /** The file with its `ExecStart`, or "process PID". */
@@ -73,16 +71,13 @@ function launchByService(root: string): K3sLaunch | undefined {
 }
 
 function launchByProcess(): K3sLaunch | undefined {
-  const found: K3sLaunch[] = [];
-  forEachProcess((pid) => {
-    const [title = "", ...rest] = argumentsOf(pid).filter(Boolean);
+  const named = trustedProcesses((program) => program.includes("k3s"));
+  const found = named.flatMap(({ pid, trust, words: given, variable }): K3sLaunch[] => {
+    const [title = "", ...rest] = given.filter(Boolean);
     // A wiped command line is the one word "/usr/local/bin/k3s server".
     const words = [...title.split(" "), ...rest];
     const command = path.basename(words[0] ?? "").startsWith("k3s") ? roleAndArguments(words) : undefined;
-    if (!command) return;
-    const environ = bestEffort(() => readProc(`${pid}/environ`)) ?? "";
-    const variable = (name: string): string | undefined => environmentValue(environ, name);
-    found.push({ ...command, source: `process ${pid}`, service: undefined, variable });
+    return command && trust === "node" ? [{ ...command, source: `process ${pid}`, service: undefined, variable }] : [];
   });
   return found.find(({ args }) => args.length > 0) ?? found[0];
 }

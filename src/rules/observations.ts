@@ -6,7 +6,7 @@ import type { ToolEnvironment, Wiring } from "../core/setup.ts";
 export type Seen<Value> =
   { readonly value: Value; readonly problem?: never } | { readonly value?: never; readonly problem: string };
 
-/** A process chooses these for itself, so they are read only from those of the caller's own user. */
+/** A process chooses these for itself, so they are not read from another user's or an ordinary pod's. */
 export interface ProcessWords {
   /** Set for a CNI plugin other than this call and its ancestors. */
   readonly plugin?: { readonly command: string; readonly containerId: string } | undefined;
@@ -19,7 +19,7 @@ export interface ProcessWords {
 export interface Process extends ProcessIdentity, ProcessWords {
   readonly parent: number;
   readonly cgroup: string;
-  /** It has the caller's user, and its network, PID and user namespaces. */
+  /** It is root's or the caller's, and in no pod or container. */
   readonly isOfNode: boolean;
 }
 

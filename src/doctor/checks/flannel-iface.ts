@@ -2,7 +2,12 @@
 import { contains, formatAddress, parseAddress, spanOf } from "../../core/address.ts";
 import { flagValues } from "../../platform/formats/flag-words.ts";
 import { quote } from "../../core/text.ts";
-import { MICROK8S_ARGS, microk8sLaunches, microk8sRunsFlannel, runningLaunches } from "../../platform/components.ts";
+import {
+  MICROK8S_ARGS,
+  microk8sLaunches,
+  microk8sRunsFlannel,
+  hostNetworkLaunches,
+} from "../../platform/components.ts";
 import type { Launch } from "../../platform/components.ts";
 import { k3sValue } from "../../platform/k3s-config.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
@@ -117,7 +122,7 @@ export async function checkFlannelIface(facts: Facts): Promise<Finding[]> {
     attempt(() => (given.iface || given.publicIp ? [fromFlags] : [])),
     attempt(() => (microk8sRunsFlannel(root) ? microk8sLaunches(root, "flanneld").map(flanneldChoice) : [])),
     attempt(() => k3sChoices(facts.k3s())),
-    attempt(() => runningLaunches("flanneld").map(flanneldChoice)),
+    attempt(() => hostNetworkLaunches("flanneld").map(flanneldChoice)),
   );
   const network = await facts.nodeNetwork();
   return orElse(

@@ -4,7 +4,7 @@ import type { Cidr } from "../../core/address.ts";
 import { parseFlannelNetConf } from "../../platform/formats/flannel-net-conf.ts";
 import type { FlannelNetConf } from "../../platform/formats/flannel-net-conf.ts";
 import { formatSubnet } from "../../core/subnets.ts";
-import { MICROK8S_ARGS, microk8sRunsFlannel, runningLaunches } from "../../platform/components.ts";
+import { MICROK8S_ARGS, microk8sRunsFlannel, hostNetworkLaunches } from "../../platform/components.ts";
 import { readNodeFile } from "../../platform/conflists.ts";
 import { bestEffort, unlessAbsent } from "../../host/files.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
@@ -33,7 +33,11 @@ function readNetConfs(root: string, k3s: () => K3sConfig): Gathered<Sourced<Flan
     `${bestEffort(k3s)?.dataDir ?? K3S_HOME}/agent/etc/flannel/net-conf.json`,
   ];
   const source = "net-conf.json of the ConfigMap kube-flannel-cfg";
-  const inPods = runningLaunches("flanneld").map(({ pid = 0 }) => ({ root: `/proc/${pid}/root`, file: inPod, source }));
+  const inPods = hostNetworkLaunches("flanneld").map(({ pid = 0 }) => ({
+    root: `/proc/${pid}/root`,
+    file: inPod,
+    source,
+  }));
   // The kubelet has it while flanneld keeps crashing, too.
   const copy = inPods.length > 0 ? undefined : flannelConfigMapFile(root, "net-conf.json");
   const places = [

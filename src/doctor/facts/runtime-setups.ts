@@ -3,7 +3,7 @@ import path from "node:path";
 import { bestEffort, listFolder, underRoot, unlessAbsent } from "../../host/files.ts";
 import { K3S_HOME, PLATFORMS } from "../../host/known-paths.ts";
 import type { PlatformName } from "../../host/known-paths.ts";
-import { MICROK8S_ARGS, runningLaunches } from "../../platform/components.ts";
+import { MICROK8S_ARGS, nodeLaunches } from "../../platform/components.ts";
 import { configFilesIn, readNodeFile } from "../../platform/conflists.ts";
 import { parseContainerdConfig } from "../../platform/formats/containerd-config.ts";
 import type { ContainerdConfig } from "../../platform/formats/containerd-config.ts";
@@ -77,7 +77,7 @@ function k3sPlace(root: string, k3s: K3sConfig | undefined): Place {
 
 /** The configs of the running containerds that serve CRI. One that has no file runs with the defaults. */
 function runningContainerds(root: string): ContainerdConfig[] {
-  return runningLaunches("containerd")
+  return nodeLaunches("containerd")
     .map(({ words }) => ["c", "config"].flatMap((flag) => flagValues(words, flag)).at(-1) ?? CONTAINERD_CONFIG)
     .map((file) => readContainerdConfig(root, file)[0] ?? parseContainerdConfig(file, ""))
     .filter(({ servesCri }) => servesCri);
@@ -128,14 +128,12 @@ export function findRuntimeSetups({ root, network }: Given, k3s: K3sConfig | und
   const own = merge(cnitool, bundled);
   if (own.values.some((setup) => folderOf(setup) === folderOf(place))) return own;
   if (own.values.length === 0 || network !== undefined) return merge(own, plain);
-  const areLeftovers = plain.values.length > 0 && runningLaunches("kubelet").length > 0;
+  const areLeftovers = plain.values.length > 0 && nodeLaunches("kubelet").length > 0;
   return areLeftovers ? merge(cnitool, plain) : own;
 }
 
 /** Whether pods are wanted here now, so that a lack of any network config is a fault. */
 export function awaitsConfig(root: string): boolean {
-  const hasKubelet = ["kubelet", "kubelite", "k3s server", "k3s agent"].some(
-    (name) => runningLaunches(name).length > 0,
-  );
+  const hasKubelet = ["kubelet", "kubelite", "k3s server", "k3s agent"].some((name) => nodeLaunches(name).length > 0);
   return hasKubelet && attempt(() => runningContainerds(root)).values.length > 0;
 }

@@ -6,7 +6,7 @@ import { bestEffort, underRoot } from "../../host/files.ts";
 import { K3S_HOME, MICROK8S_HOME, PLATFORMS } from "../../host/known-paths.ts";
 import type { PlatformName } from "../../host/known-paths.ts";
 import { statusOf, wallTimeOf } from "../../host/proc/identity.ts";
-import { runningLaunches } from "../../platform/components.ts";
+import { nodeLaunches } from "../../platform/components.ts";
 import type { RuntimeSetup } from "./runtime-setups.ts";
 
 const PROGRAMS = ["containerd", "crio", "cri-dockerd"];
@@ -35,7 +35,7 @@ export interface RuntimeProcess {
 
 export function findRuntimeProcesses(): RuntimeProcess[] {
   return PROGRAMS.flatMap((name) =>
-    runningLaunches(name).flatMap(({ pid = 0 }) => {
+    nodeLaunches(name).flatMap(({ pid = 0 }) => {
       const status = statusOf(pid);
       return status ? [{ name, pid, started: wallTimeOf(status.start), isSuspended: status.state === "T" }] : [];
     }),

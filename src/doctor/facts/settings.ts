@@ -2,7 +2,7 @@
 import { ErrorCode, Failure } from "../../core/errors.ts";
 import { flagValues, splitList } from "../../platform/formats/flag-words.ts";
 import { quote } from "../../core/text.ts";
-import { manifestFiles, manifestLaunches, microk8sLaunches, runningLaunches } from "../../platform/components.ts";
+import { manifestFiles, manifestLaunches, microk8sLaunches, hostNetworkLaunches } from "../../platform/components.ts";
 import type { Launch } from "../../platform/components.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
 import { attempt, attemptEach, merge } from "./gathered.ts";
@@ -13,7 +13,7 @@ export function launchesOf(root: string, program: string): Gathered<Launch> {
   return merge(
     attempt(() => microk8sLaunches(root, program)),
     attemptEach(files, (file) => manifestLaunches(root, file, program)),
-    attempt(() => runningLaunches(program)),
+    attempt(() => hostNetworkLaunches(program)),
   );
 }
 

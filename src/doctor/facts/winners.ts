@@ -78,7 +78,9 @@ export function chainOf(conflist: Conflist): string[] {
   return [...new Set([...called, ...ipamTypesOf(conflist)])];
 }
 
+/** As for libcni, a name with a slash is no plugin: it could lead out of the folders. */
 export function findProgram(root: string, folders: readonly string[], name: string): string | undefined {
+  if (name.includes("/")) return undefined;
   return folders.map((folder) => path.join(folder, name)).find((file) => isExecutable(underRoot(root, file)));
 }
 

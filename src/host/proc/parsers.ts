@@ -69,10 +69,10 @@ export function parseKernelSocket(netlink: string): string | undefined {
   return /^\S+ +0 +0 +(?:\S+ +){6}(\d+) *\n/m.exec(netlink)?.[1];
 }
 
-/** The paths of listening Unix sockets, by inode. */
-export function parseListeningSockets(netUnix: string): Map<string, string> {
+/** Any user can forge a line, with a line break in the name of a socket. So one inode may come with several paths. */
+export function parseListeningSockets(netUnix: string): [inode: string, path: string][] {
   const listening = netUnix.matchAll(/^\S+ \S+ \S+ 00010000 0001 \S+ +(\d+) (\/.*)$/gm);
-  return new Map(Array.from(listening, ([, inode = "", path = ""]) => [inode, path]));
+  return Array.from(listening, ([, inode = "", path = ""]) => [inode, path]);
 }
 
 /** Whether /proc/net/arp has an entry for the address that is complete and not permanent. */

@@ -4,9 +4,10 @@ import { errnoOf, messageOf } from "../../core/errors.ts";
 import { toolEnvironmentOf } from "../../core/setup.ts";
 import type { Process, ProcessWords, Thread } from "../../rules/observations.ts";
 import { isRuntimeProgram } from "../../rules/runtime.ts";
-import { isAbsence, listFolder, unlessAbsent } from "../files.ts";
+import { bestEffort, isAbsence, listFolder, unlessAbsent } from "../files.ts";
 import { executableOf, isInUserNamespace, readProc, statusOf } from "./identity.ts";
 import { environmentValue, namespaceInode } from "./parsers.ts";
+import { realUserOf, trustOf, type Trust } from "./trust.ts";
 
 export const listPids = (): number[] => fs.readdirSync("/proc").map(Number).filter(Number.isInteger);
 
@@ -38,20 +39,36 @@ export function forEachProcess(visit: (pid: number) => void): string | undefined
   return problem;
 }
 
+export interface TrustedProcess {
+  readonly pid: number;
+  readonly trust: Exclude<Trust, "stranger">;
+  readonly words: readonly string[];
+  readonly variable: (name: string) => string | undefined;
+}
+
+/** The processes whose arguments and environment count, chosen by their first word. One that cannot be read is left out. */
+export function trustedProcesses(isWanted: (program: string) => boolean = () => true): TrustedProcess[] {
+  const found: TrustedProcess[] = [];
+  forEachProcess((pid) => {
+    const trust = trustOf(pid);
+    if (trust === "stranger") return;
+    const words = argumentsOf(pid);
+    if (!isWanted(words[0] ?? "")) return;
+    const environ = bestEffort(() => readProc(`${pid}/environ`)) ?? "";
+    // A container's first process begins as the node's, and may have become the pod's program meanwhile.
+    if (trustOf(pid) === trust) found.push({ pid, trust, words, variable: (name) => environmentValue(environ, name) });
+  });
+  return found;
+}
+
 export function netnsOfThread({ pid, tid }: Pick<Thread, "pid" | "tid">): number | undefined {
   const link = unlessAbsent(() => fs.readlinkSync(`/proc/${pid}/task/${tid}/ns/net`));
   return link === undefined ? undefined : namespaceInode(link, "net");
 }
 
-/** The real one: a user's setuid program still has that user's environment. */
-const userOf = (pid: number): number => Number(/^Uid:\s+(\d+)/m.exec(readProc(`${pid}/status`))?.[1]);
-
-const sharesNamespace = (pid: number, type: string): boolean =>
-  unlessAbsent(() => fs.readlinkSync(`/proc/${pid}/ns/${type}`)) ===
-  unlessAbsent(() => fs.readlinkSync(`/proc/self/ns/${type}`));
-
 export interface ProcessReading extends Omit<Process, keyof ProcessWords> {
   readonly isOwnUser: boolean;
+  readonly isStranger: boolean;
   /** Each netns that it has a thread in, and that thread. */
   readonly namespaces: readonly (readonly [inode: number, tid: number])[];
 }
@@ -65,17 +82,16 @@ export function readProcess(pid: number): ProcessReading | undefined {
   // A zombie keeps its cgroup, and uses nothing.
   const status = namespaces.size > 0 ? statusOf(pid) : undefined;
   if (!status) return undefined;
-  const isOwnUser = userOf(pid) === process.getuid?.();
-  // Any thread will do, since a runtime lends its threads to new namespaces for a moment.
-  const isInOwnNetns = namespaces.has(namespaceInode(fs.readlinkSync("/proc/self/ns/net"), "net") ?? 0);
+  const trust = trustOf(pid);
   return {
     pid,
     start: status.start,
     parent: status.parent,
     executable: executableOf(pid),
     cgroup: unlessAbsent(() => readProc(`${pid}/cgroup`)) ?? "",
-    isOwnUser,
-    isOfNode: isOwnUser && isInOwnNetns && sharesNamespace(pid, "pid") && sharesNamespace(pid, "user"),
+    isOwnUser: realUserOf(pid) === process.getuid?.(),
+    isStranger: trust === "stranger",
+    isOfNode: trust === "node",
     namespaces: [...namespaces],
   };
 }

@@ -37,19 +37,21 @@ export async function scanProcesses(reading: Reading): Promise<ProcessScan> {
     pids.map((pid) => ({ pid })),
   );
   const found = answers.flatMap(({ value }) => value ?? []);
-  const ownUsers = found.filter(({ isOwnUser }) => isOwnUser).map(({ pid }) => ({ pid }));
-  const words = await read(reading, "words", ownUsers);
-  const wordsOf = new Map(ownUsers.map(({ pid }, index) => [pid, words[index]?.value]));
+  const trusted = found.filter(({ isStranger }) => !isStranger).map(({ pid }) => ({ pid }));
+  const words = await read(reading, "words", trusted);
+  const wordsOf = new Map(trusted.map(({ pid }, index) => [pid, words[index]?.value]));
 
   const threads = new Map<number, Thread[]>();
-  const processes = found.map(({ namespaces, isOwnUser, ...process }): Process => {
-    const { pid } = process;
-    for (const [inode, tid] of namespaces) {
-      const thread = { pid, tid, isOwnUser };
-      if (!threads.get(inode)?.push(thread)) threads.set(inode, [thread]);
-    }
-    return { ...process, ...wordsOf.get(pid), ...(ownChain.has(pid) ? { plugin: undefined } : {}) };
-  });
+  const processes = found.map(
+    ({ namespaces, isOwnUser, pid, start, parent, executable, cgroup, isOfNode }): Process => {
+      const process = { pid, start, parent, executable, cgroup, isOfNode };
+      for (const [inode, tid] of namespaces) {
+        const thread = { pid, tid, isOwnUser };
+        if (!threads.get(inode)?.push(thread)) threads.set(inode, [thread]);
+      }
+      return { ...process, ...wordsOf.get(pid), ...(ownChain.has(pid) ? { plugin: undefined } : {}) };
+    },
+  );
   const problem = hiddenProcessesProblem(pids) ?? firstProblem(answers);
   return { processes, threads, problem, wordsProblem: firstProblem(words) };
 }

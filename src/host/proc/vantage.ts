@@ -1,17 +1,10 @@
 // A command can be run from anywhere, a container included. These checks tell when that is not the node.
 import fs from "node:fs";
 import { seesEveryProcess } from "../../rules/blind-spot.ts";
-import { bestEffort } from "../files.ts";
+import { isSameFile } from "../files.ts";
 import { nodeIdentity, readProc, statusOf, wallTimeOf } from "./identity.ts";
 
 const OVERLAY_FS = 0x794c7630;
-
-function isSameFile(one: string, other: string): boolean | undefined {
-  return bestEffort(() => {
-    const [first, second] = [fs.statSync(one), fs.statSync(other)];
-    return first.dev === second.dev && first.ino === second.ino;
-  });
-}
 
 /** Only root can tell. */
 export const isOutsideNodeNetns = (): boolean => isSameFile("/proc/self/ns/net", "/proc/1/ns/net") === false;

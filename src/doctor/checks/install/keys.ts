@@ -14,11 +14,18 @@ import { fail, warn } from "../../finding.ts";
 import type { Finding } from "../../finding.ts";
 
 /** `lead` starts each message. */
-export function judgeKeys(root: string, { isDisguised }: Winner, conflist: Conflist, lead: string): Finding[] {
+export function judgeKeys(
+  root: string,
+  { isDisguised, conflist: live }: Winner,
+  conflist: Conflist,
+  lead: string,
+): Finding[] {
   const plugin = allocatingPlugin(conflist);
   if (!plugin) return [];
   const isOurs = isDisguised || ipamTypesOf(conflist).includes(PROGRAM);
-  const subnets = bestEffort(() => readSubnetEnv(root, subnetFileOf(plugin)).subnets) ?? [];
+  // The next config may be from any pod's ConfigMap, so only the live one names a file that is opened.
+  const livePlugin = allocatingPlugin(live);
+  const subnets = bestEffort(() => livePlugin && readSubnetEnv(root, subnetFileOf(livePlugin)).subnets) ?? [];
   const { values, errors } = attempt(() => configAsRead(conflist, plugin, subnets, isOurs).warnings);
   const version = conflist.cniVersion || "0.1.0";
   const isSpoken = !isOurs || CNI_VERSIONS.some((known) => known === version);
