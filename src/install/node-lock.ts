@@ -3,7 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { ErrorCode, Failure } from "../core/errors.ts";
 import { PROGRAM } from "../core/versions.ts";
-import { bestEffort, isSameFile, makeFolders } from "../host/files.ts";
+import { bestEffort, isSameFile } from "../host/files.ts";
 import { requireTool } from "../host/find-tool.ts";
 import { runProgram, TimeLimitFailure } from "../host/tools.ts";
 import { entryOf } from "../platform/node-files.ts";
@@ -24,8 +24,9 @@ async function waitForLock(descriptor: number): Promise<void> {
 export async function withNodeLocked<Result>(root: string, action: () => Promise<Result>): Promise<Result> {
   const { O_RDONLY, O_CREAT, O_NOFOLLOW } = fs.constants;
   const file = entryOf(root, LOCK_FILE);
-  makeFolders(path.dirname(file), 0o755);
   for (;;) {
+    // A disk image under --root may have no /run, and is left without one.
+    const madeFolder = fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o755 });
     const descriptor = fs.openSync(file, O_RDONLY | O_CREAT | O_NOFOLLOW, 0o600);
     try {
       await waitForLock(descriptor);
@@ -34,6 +35,7 @@ export async function withNodeLocked<Result>(root: string, action: () => Promise
       return await action().finally(() => bestEffort(() => fs.unlinkSync(file)));
     } finally {
       fs.closeSync(descriptor);
+      if (madeFolder !== undefined) bestEffort(() => fs.rmdirSync(madeFolder));
     }
   }
 }
