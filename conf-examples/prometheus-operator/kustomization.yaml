@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: kube-system
 resources:
+  - ../daemonset/cluster-metrics
   - podmonitor.yaml
   - prometheusrule.yaml
 labels:

@@ -1,4 +1,4 @@
-# Scrapes the DaemonSet of ../daemonset.
+# Scrapes the DaemonSet of ../daemonset/cluster-metrics.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

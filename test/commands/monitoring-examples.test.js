@@ -33,8 +33,7 @@ test("the PrometheusRule has the alerts, and the PodMonitor selects the DaemonSe
     const text = await node.sh('"$1" kustomize "$2"', partPath("kubectl", "bin/kubectl"), `${EXAMPLES}/${folder}`);
     return Object.fromEntries(YAML.parseAllDocuments(text).map((each) => [each.get("kind"), each.toJS()]));
   };
-  const { PodMonitor, PrometheusRule } = await build("prometheus-operator");
-  const { DaemonSet } = await build("daemonset/base");
+  const { DaemonSet, PodMonitor, PrometheusRule } = await build("prometheus-operator");
   assert.deepEqual(PrometheusRule.spec, alerts);
 
   const { namespaceSelector, selector, podMetricsEndpoints } = PodMonitor.spec;
@@ -42,6 +41,7 @@ test("the PrometheusRule has the alerts, and the PodMonitor selects the DaemonSe
   assert.deepEqual(namespaceSelector.matchNames, [DaemonSet.metadata.namespace]);
   assert.deepEqual(selector, DaemonSet.spec.selector);
   assert.ok(ports.includes(podMetricsEndpoints[0].port));
+  assert.equal(DaemonSet.spec.template.spec.containers.at(-1).args.at(-1), ":9773");
 });
 
 test("every query of the dashboard and the alerts finds the series that we export", needs("promtool"), async (t) => {

@@ -14,6 +14,7 @@ const OVERLAYS = {
   base: { first: ["install"], running: SERVING },
   "before-1.30": { first: ["install"], running: SERVING },
   "before-1.30-uninstall": { first: ["uninstall"], running: ["metrics"] },
+  "cluster-metrics": { first: ["install"], running: SERVING, listen: ":9773" },
   k3s: { first: ["install", "k3s"], running: SERVING },
   "kube-flannel": { first: ["install", "flannel"], running: SERVING },
   microk8s: { first: ["install", "microk8s"], running: SERVING },
@@ -25,7 +26,7 @@ test("every folder of manifests is tested here", () => {
   assert.deepEqual(fs.readdirSync(DAEMONSET).sort(), Object.keys(OVERLAYS));
 });
 
-for (const [overlay, { first, running, last = [] }] of Object.entries(OVERLAYS)) {
+for (const [overlay, { first, running, last = [], listen = "127.0.0.1:9773" }] of Object.entries(OVERLAYS)) {
   test(`${overlay} is one DaemonSet that sees the node, and is not privileged`, needs("kubectl"), () => {
     const text = succeed(partPath("kubectl", "bin/kubectl"), ["kustomize", path.join(DAEMONSET, overlay)]);
     const { kind, spec } = YAML.parse(text);
@@ -38,11 +39,15 @@ for (const [overlay, { first, running, last = [] }] of Object.entries(OVERLAYS))
       pod.containers.map(({ args }) => args[0]),
       running,
     );
+    const { args: serving, readinessProbe } = pod.containers.at(-1);
+    assert.deepEqual(serving.slice(-2), ["--listen", listen]);
+    assert.deepEqual(readinessProbe.httpGet, { host: "127.0.0.1", path: "/healthz", port: "metrics" });
+    assert.equal(metadata.annotations?.["prometheus.io/scrape"], listen === ":9773" ? "true" : undefined);
     // An old API server refuses the field, and each refuses an annotation for a container that is not there.
     const isOld = overlay.startsWith("before-1.30");
     assert.deepEqual(pod.securityContext.appArmorProfile, isOld ? undefined : { type: "Unconfined" });
     assert.deepEqual(
-      Object.keys(metadata.annotations).flatMap((key) => /apparmor.*\/(.*)/.exec(key)?.[1] ?? []),
+      Object.keys(metadata.annotations ?? {}).flatMap((key) => /apparmor.*\/(.*)/.exec(key)?.[1] ?? []),
       isOld ? containers.map(({ name }) => name).sort() : [],
     );
 

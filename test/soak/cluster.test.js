@@ -11,7 +11,7 @@ import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { CONTAINERD, needs } from "../testbed/needs.js";
 import { addressOwners, TestNetwork } from "../testbed/network.js";
 import { PAUSE_IMAGE } from "../testbed/pause-image.js";
-import { bootClusterNode, eventually, machineSettings, NODE_ADDRESS } from "./cluster-node.js";
+import { bootClusterNode, eventually, machineSettings } from "./cluster-node.js";
 
 const PLUGIN = `${PLUGIN_FOLDER}/host-local-gc`;
 const OURS = ["--namespace", "kube-system", "daemonset/host-local-gc"];
@@ -74,7 +74,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
   }
 
   async function metric(series) {
-    const text = await node.sh('busybox wget -qO- "$1"', `http://${NODE_ADDRESS}:9773/metrics`);
+    const text = await node.sh('busybox wget -qO- "$1"', "http://127.0.0.1:9773/metrics");
     const lines = text.split("\n").filter((line) => line.startsWith(`host_local_gc_${series}`));
     assert.notEqual(lines.length, 0, text);
     return lines.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);

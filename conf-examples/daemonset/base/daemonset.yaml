@@ -14,9 +14,6 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: host-local-gc
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9773"
     spec:
       # The pod needs no address, so it starts on a node whose range is full.
       hostNetwork: true
@@ -65,11 +62,12 @@ spec:
             - { name: host, mountPath: /host, mountPropagation: HostToContainer }
         - name: metrics
           image: localhost/host-local-gc
-          args: [metrics, --root, /host, --listen, ":9773"]
+          # The cluster-metrics overlay serves every address.
+          args: [metrics, --root, /host, --listen, "127.0.0.1:9773"]
           ports:
             - { name: metrics, containerPort: 9773 }
           readinessProbe:
-            httpGet: { path: /healthz, port: metrics }
+            httpGet: { host: 127.0.0.1, path: /healthz, port: metrics }
             timeoutSeconds: 5
           resources:
             requests: { cpu: 10m, memory: 48Mi }

@@ -8,8 +8,7 @@ patches:
     patch: |
       - { op: remove, path: /spec/template/spec/securityContext/appArmorProfile }
       - op: add
-        path: /spec/template/metadata/annotations/container.apparmor.security.beta.kubernetes.io~1install
-        value: unconfined
-      - op: add
-        path: /spec/template/metadata/annotations/container.apparmor.security.beta.kubernetes.io~1metrics
-        value: unconfined
+        path: /spec/template/metadata/annotations
+        value:
+          container.apparmor.security.beta.kubernetes.io/install: unconfined
+          container.apparmor.security.beta.kubernetes.io/metrics: unconfined
