@@ -25,7 +25,10 @@ function layerRule(layer, index) {
 export default defineConfig(
   { ignores: ["dist", ".cache"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
+  {
+    languageOptions: { globals: globals.node },
+    rules: { curly: ["error", "multi-line"], "no-duplicate-imports": "error" },
+  },
   {
     files: ["**/*.ts"],
     extends: [typescript.configs.strictTypeChecked],

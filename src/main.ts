@@ -1,7 +1,6 @@
 // With CNI_COMMAND set this is the plugin, under any file name. Without, it is the operator's command.
 import { readStdin } from "./cni/call.ts";
-import { errorAnswer, runPlugin } from "./cni/plugin.ts";
-import type { Answer } from "./cni/plugin.ts";
+import { errorAnswer, runPlugin, type Answer } from "./cni/plugin.ts";
 import { openHost } from "./host/host.ts";
 import { logLine, writeStdout } from "./host/output.ts";
 import { correctExecPath } from "./host/portable.ts";

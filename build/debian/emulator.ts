@@ -1,7 +1,6 @@
 // Runs the other architecture's programs under qemu-user, which is called by name: nothing is registered in binfmt.
 import path from "node:path";
-import { ownArchitecture } from "../architectures.ts";
-import type { Architecture } from "../architectures.ts";
+import { ownArchitecture, type Architecture } from "../architectures.ts";
 import { unpackPackages } from "./packages.ts";
 import { cachedFolder } from "../scratch.ts";
 

@@ -5,8 +5,7 @@ import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import * as z from "zod/mini";
-import { ownArchitecture } from "../architectures.ts";
-import type { Architecture } from "../architectures.ts";
+import { ownArchitecture, type Architecture } from "../architectures.ts";
 import { PROJECT } from "../project.ts";
 import { cachedFolder } from "../scratch.ts";
 

@@ -5,8 +5,7 @@ import path from "node:path";
 import { log } from "@yao-pkg/pkg/lib-es5/log.js";
 // pkg's own command downloads a base and drops seaConfig. This entry takes both, which is why pkg is pinned.
 import seaModule from "@yao-pkg/pkg/lib-es5/sea.js";
-import { ownArchitecture } from "../architectures.ts";
-import type { Architecture } from "../architectures.ts";
+import { ownArchitecture, type Architecture } from "../architectures.ts";
 import { baseNode } from "./base-node.ts";
 import { dropBuiltinCache } from "./builtin-cache.ts";
 import { commandsFileOf } from "./bundle.ts";

@@ -3,8 +3,7 @@
 import { execFileSync } from "node:child_process";
 import path from "node:path";
 import { LOADER } from "../../src/host/portable.ts";
-import { ownArchitecture } from "../architectures.ts";
-import type { Architecture } from "../architectures.ts";
+import { ownArchitecture, type Architecture } from "../architectures.ts";
 import { unpackPackages } from "../debian/packages.ts";
 import { cachedFolder, scratchFolder } from "../scratch.ts";
 

@@ -2,8 +2,7 @@
 import fs from "node:fs";
 import { runPlugin } from "../../src/cni/plugin.ts";
 import { sleep } from "../../src/host/clock.ts";
-import { openHost } from "../../src/host/host.ts";
-import type { Host } from "../../src/host/host.ts";
+import { openHost, type Host } from "../../src/host/host.ts";
 import { forgetSelf } from "../../src/host/proc/identity.ts";
 import { HEARTBEAT_SECONDS } from "../../src/store/lock/lock-owner.ts";
 import { tryLock } from "../../src/store/lock/lock.ts";

@@ -1,25 +1,26 @@
 import fs from "node:fs";
 import { text as readText } from "node:stream/consumers";
-import { InvalidArgumentError } from "commander";
-import type { Command } from "commander";
+import { InvalidArgumentError, type Command } from "commander";
 import { parseAddressOrCidr, parseCidr, parseSpan } from "../core/address.ts";
 import { errnoOf, messageOf } from "../core/errors.ts";
 import { splitList } from "../platform/formats/flag-words.ts";
-import { parseNodeList } from "../platform/formats/node-list.ts";
-import type { ClusterNode } from "../platform/formats/node-list.ts";
+import { parseNodeList, type ClusterNode } from "../platform/formats/node-list.ts";
 import { plural, printable, quote } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
-import { CHECKS, runChecks } from "../doctor/run-checks.ts";
-import type { CheckedFinding } from "../doctor/run-checks.ts";
-import { openFacts } from "../doctor/facts/facts.ts";
-import type { Facts } from "../doctor/facts/facts.ts";
+import { CHECKS, runChecks, type CheckedFinding } from "../doctor/run-checks.ts";
+import { openFacts, type Facts } from "../doctor/facts/facts.ts";
 import type { Given } from "../doctor/facts/given.ts";
 import type { Status } from "../doctor/finding.ts";
 import { logLine } from "../host/output.ts";
-import { addExamples, addNetworkOptions, jsonOption, markFailed, warnUnlessRoot } from "./shared/options.ts";
-import type { NetworkOptions } from "./shared/options.ts";
-import { print, printJson, printWrapped } from "./shared/terminal.ts";
-import type { Colour } from "./shared/terminal.ts";
+import {
+  addExamples,
+  addNetworkOptions,
+  jsonOption,
+  markFailed,
+  warnUnlessRoot,
+  type NetworkOptions,
+} from "./shared/options.ts";
+import { print, printJson, printWrapped, type Colour } from "./shared/terminal.ts";
 
 /** In the order in which they are printed. */
 const STATUS_COLOURS = new Map<Status, Colour>([

@@ -1,11 +1,15 @@
 import type { Command } from "commander";
-import { readEventLog } from "../store/events.ts";
-import type { Event } from "../store/events.ts";
-import { addExamples, addNetworkOptions, jsonOption, mapNetworks, warnUnlessRoot } from "./shared/options.ts";
-import type { NetworkOptions } from "./shared/options.ts";
+import { readEventLog, type Event } from "../store/events.ts";
+import {
+  addExamples,
+  addNetworkOptions,
+  jsonOption,
+  mapNetworks,
+  warnUnlessRoot,
+  type NetworkOptions,
+} from "./shared/options.ts";
 import { canonicalAddress, isPrefixOfId } from "./shared/selector.ts";
-import { paint, print, printJson, printTable, shortId } from "./shared/terminal.ts";
-import type { Cell, Colour } from "./shared/terminal.ts";
+import { paint, print, printJson, printTable, shortId, type Cell, type Colour } from "./shared/terminal.ts";
 
 type ShownEvent = Event & { readonly event: Exclude<Event["event"], "unlink"> };
 

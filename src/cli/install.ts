@@ -1,18 +1,14 @@
 import path from "node:path";
-import { InvalidArgumentError } from "commander";
-import type { Command } from "commander";
+import { InvalidArgumentError, type Command } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { plural } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { logLine } from "../host/output.ts";
-import { install } from "../install/install.ts";
-import type { Installed } from "../install/install.ts";
+import { install, type Installed } from "../install/install.ts";
 import type { LeaseCount } from "../install/leaks.ts";
-import { parseSetting, SETTING_NAMES } from "../install/settings.ts";
-import type { Settings } from "../install/settings.ts";
+import { parseSetting, SETTING_NAMES, type Settings } from "../install/settings.ts";
 import { addExamples, markFailed, warnUnlessRoot } from "./shared/options.ts";
-import { defineSiteCommand, outcomeJson, printChanges, printSteps } from "./shared/site-command.ts";
-import type { SiteOptions } from "./shared/site-command.ts";
+import { defineSiteCommand, outcomeJson, printChanges, printSteps, type SiteOptions } from "./shared/site-command.ts";
 import { paint, print, printJson } from "./shared/terminal.ts";
 
 function addSetting(text: string, earlier: Settings | undefined): Settings {

@@ -3,10 +3,8 @@ import { plural } from "../core/text.ts";
 import { describeTally } from "../rules/verdict.ts";
 import { inspect } from "../reclaim/judge.ts";
 import type { Session } from "../store/session.ts";
-import { isHeld, rememberedPods, sortedByAddress, totalCapacity, usageOf } from "../operator/usage.ts";
-import type { RangeUsage } from "../operator/usage.ts";
-import { LEASE_HEADING, leaseRow, viewOf } from "./shared/lease-view.ts";
-import type { LeaseView } from "./shared/lease-view.ts";
+import { isHeld, rememberedPods, sortedByAddress, totalCapacity, usageOf, type RangeUsage } from "../operator/usage.ts";
+import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
   addExamples,
   addNetworkOptions,
@@ -14,8 +12,8 @@ import {
   mapNetworks,
   warnOfPartialView,
   warnUnlessRoot,
+  type NetworkOptions,
 } from "./shared/options.ts";
-import type { NetworkOptions } from "./shared/options.ts";
 import { paint, print, printJson, printTable } from "./shared/terminal.ts";
 
 const BAR_WIDTH = 30;

@@ -1,16 +1,19 @@
 import fs from "node:fs";
-import { Option } from "commander";
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { bestEffort } from "../host/files.ts";
 import { writeStdout } from "../host/output.ts";
 import { collectSamples } from "./metrics/collect.ts";
 import { formatExposition } from "./metrics/exposition.ts";
 import { findingSamples, timeLimitedFindingSampler } from "./metrics/finding-samples.ts";
-import { parseListenAddress, serveMetrics } from "./metrics/server.ts";
-import type { ListenAddress } from "./metrics/server.ts";
-import { addExamples, addNetworkOptions, exitOnSignals, warnUnlessRoot } from "./shared/options.ts";
-import type { NetworkOptions } from "./shared/options.ts";
+import { parseListenAddress, serveMetrics, type ListenAddress } from "./metrics/server.ts";
+import {
+  addExamples,
+  addNetworkOptions,
+  exitOnSignals,
+  warnUnlessRoot,
+  type NetworkOptions,
+} from "./shared/options.ts";
 
 interface MetricsOptions extends NetworkOptions {
   readonly textfile?: string;

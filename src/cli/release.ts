@@ -2,14 +2,12 @@ import type { Command } from "commander";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { nearestName, quote } from "../core/text.ts";
 import { logLine } from "../host/output.ts";
-import { inspect } from "../reclaim/judge.ts";
-import type { Assessment, Judgement } from "../reclaim/judge.ts";
+import { inspect, type Assessment, type Judgement } from "../reclaim/judge.ts";
 import { objectionTo, releaseByHand } from "../operator/release-by-hand.ts";
 import type { Session } from "../store/session.ts";
 import { describeLease } from "../reclaim/sweep-log.ts";
 import { isHeld } from "../operator/usage.ts";
-import { viewOf } from "./shared/lease-view.ts";
-import type { LeaseView } from "./shared/lease-view.ts";
+import { viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
   addExamples,
   addNetworkOptions,
@@ -17,8 +15,8 @@ import {
   mapNetworks,
   markFailed,
   warnUnlessRoot,
+  type NetworkOptions,
 } from "./shared/options.ts";
-import type { NetworkOptions } from "./shared/options.ts";
 import { canonicalAddress, isPrefixOfId } from "./shared/selector.ts";
 import { paint, print, printJson } from "./shared/terminal.ts";
 

@@ -1,5 +1,4 @@
-import { InvalidArgumentError } from "commander";
-import type { Command } from "commander";
+import { InvalidArgumentError, type Command } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { plural } from "../core/text.ts";
 import { describeTally } from "../rules/verdict.ts";
@@ -7,13 +6,11 @@ import { sleep } from "../host/clock.ts";
 import { listFolder } from "../host/files.ts";
 import { logLine } from "../host/output.ts";
 import { inspect } from "../reclaim/judge.ts";
-import { rehearse } from "../reclaim/outcome.ts";
+import { rehearse, type Outcome } from "../reclaim/outcome.ts";
 import type { Session } from "../store/session.ts";
-import type { Outcome } from "../reclaim/outcome.ts";
 import { sweep } from "../reclaim/sweep.ts";
 import { sortedByAddress } from "../operator/usage.ts";
-import { LEASE_HEADING, leaseRow, viewOf } from "./shared/lease-view.ts";
-import type { LeaseView } from "./shared/lease-view.ts";
+import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
   addExamples,
   addNetworkOptions,
@@ -23,8 +20,8 @@ import {
   markFailed,
   warnOfPartialView,
   warnUnlessRoot,
+  type NetworkOptions,
 } from "./shared/options.ts";
-import type { NetworkOptions } from "./shared/options.ts";
 import { paint, print, printJson, printTable } from "./shared/terminal.ts";
 
 const PROGRESS_EVERY_MS = 2000;

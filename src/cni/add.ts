@@ -1,10 +1,8 @@
 import { isCriSandbox, parseCniArgs, podOf } from "../core/cni-args.ts";
 import type { Config } from "../core/config.ts";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
-import { parseResolvConf } from "../core/resolv-conf.ts";
-import type { Dns } from "../core/resolv-conf.ts";
-import { isAtLeast } from "../core/versions.ts";
-import type { CniVersion } from "../core/versions.ts";
+import { parseResolvConf, type Dns } from "../core/resolv-conf.ts";
+import { isAtLeast, type CniVersion } from "../core/versions.ts";
 import { readBounded } from "../host/files.ts";
 import { allocate } from "../ipam/allocate.ts";
 import { countingFailure } from "../ipam/failures.ts";

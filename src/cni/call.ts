@@ -3,15 +3,12 @@ import fs from "node:fs";
 import { isValidName } from "../core/config.ts";
 import { headerSchema } from "../core/config-schema.ts";
 import { errnoOf, ErrorCode, Failure } from "../core/errors.ts";
-import { decode } from "../core/go-json.ts";
-import type { GoDocument } from "../core/go-json.ts";
+import { decode, type GoDocument } from "../core/go-json.ts";
 import type { Owner } from "../core/lease.ts";
 import { Limit } from "../core/limits.ts";
-import { toolEnvironmentOf } from "../core/setup.ts";
-import type { ToolEnvironment } from "../core/setup.ts";
+import { toolEnvironmentOf, type ToolEnvironment } from "../core/setup.ts";
 import { quote } from "../core/text.ts";
-import { CNI_VERSIONS, isAtLeast } from "../core/versions.ts";
-import type { CniVersion } from "../core/versions.ts";
+import { CNI_VERSIONS, isAtLeast, type CniVersion } from "../core/versions.ts";
 import { blockBriefly } from "../host/clock.ts";
 import type { Host } from "../host/host.ts";
 

@@ -1,8 +1,7 @@
 import * as z from "zod/mini";
 import { ErrorCode, Failure } from "../core/errors.ts";
 import type { Caller } from "../rules/evidence.ts";
-import { decode } from "../core/go-json.ts";
-import type { GoDocument } from "../core/go-json.ts";
+import { decode, type GoDocument } from "../core/go-json.ts";
 import { listFolder } from "../host/files.ts";
 import { sweep } from "../reclaim/sweep.ts";
 import type { Verb } from "./call.ts";

@@ -1,8 +1,6 @@
-import { readConfig } from "../core/config.ts";
-import type { Config } from "../core/config.ts";
+import { readConfig, type Config } from "../core/config.ts";
 import { ErrorCode, Failure } from "../core/errors.ts";
-import { openSession } from "../store/session.ts";
-import type { Session } from "../store/session.ts";
+import { openSession, type Session } from "../store/session.ts";
 import type { Call } from "./call.ts";
 
 export function openNetwork({ document, host, log }: Call): Session<Config> {

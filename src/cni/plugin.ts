@@ -2,12 +2,10 @@
 import { ErrorCode, Failure, toFailure } from "../core/errors.ts";
 import { parseGoJson } from "../core/go-json.ts";
 import { quote } from "../core/text.ts";
-import { CNI_VERSIONS, LATEST_CNI_VERSION } from "../core/versions.ts";
-import type { CniVersion } from "../core/versions.ts";
+import { CNI_VERSIONS, LATEST_CNI_VERSION, type CniVersion } from "../core/versions.ts";
 import type { Host } from "../host/host.ts";
 import { add } from "./add.ts";
-import { assertVersionAllows, readEnvironment, readVersion } from "./call.ts";
-import type { Verb } from "./call.ts";
+import { assertVersionAllows, readEnvironment, readVersion, type Verb } from "./call.ts";
 import { check } from "./check.ts";
 import { del } from "./del.ts";
 import { gc } from "./gc.ts";

@@ -1,11 +1,9 @@
 // An ADD's result, in the format of each CNI version.
-import { formatAddress, formatCidr } from "../core/address.ts";
-import type { Family } from "../core/address.ts";
+import { formatAddress, formatCidr, type Family } from "../core/address.ts";
 import type { Route } from "../core/config-schema.ts";
 import type { Assignment } from "../core/plan.ts";
 import type { Dns } from "../core/resolv-conf.ts";
-import { isAtLeast } from "../core/versions.ts";
-import type { CniVersion } from "../core/versions.ts";
+import { isAtLeast, type CniVersion } from "../core/versions.ts";
 
 export interface Result {
   readonly assignments: readonly Assignment[];

@@ -1,5 +1,4 @@
-import { parseAddressOrCidr } from "./address.ts";
-import type { Address } from "./address.ts";
+import { parseAddressOrCidr, type Address } from "./address.ts";
 import { ErrorCode, Failure } from "./errors.ts";
 import type { Pod } from "./lease.ts";
 import { Limit } from "./limits.ts";

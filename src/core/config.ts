@@ -1,14 +1,22 @@
 import type { Address, Span } from "./address.ts";
-import { DEFAULTS, headerSchema, ipamSchema, locationSchema, networkSchema, ownKeys } from "./config-schema.ts";
-import type { PROBE_MODES, RECLAIM_MODES, REUSE_ORDERS, Route, STATUS_MODES } from "./config-schema.ts";
+import {
+  DEFAULTS,
+  headerSchema,
+  ipamSchema,
+  locationSchema,
+  networkSchema,
+  ownKeys,
+  type PROBE_MODES,
+  type RECLAIM_MODES,
+  type REUSE_ORDERS,
+  type Route,
+  type STATUS_MODES,
+} from "./config-schema.ts";
 import { ErrorCode, Failure } from "./errors.ts";
-import { decode } from "./go-json.ts";
-import type { GoDocument } from "./go-json.ts";
+import { decode, type GoDocument } from "./go-json.ts";
 import { Limit } from "./limits.ts";
-import { buildRangeSets } from "./ranges.ts";
-import type { RangeSet } from "./ranges.ts";
-import { mainPluginSchema, wiringOf } from "./setup.ts";
-import type { Wiring } from "./setup.ts";
+import { buildRangeSets, type RangeSet } from "./ranges.ts";
+import { mainPluginSchema, wiringOf, type Wiring } from "./setup.ts";
 import { nearestName, quote } from "./text.ts";
 
 export const DEFAULT_DATA_DIR = "/var/lib/cni/networks";

@@ -1,5 +1,4 @@
-import { contains, formatAddress, isSameAddress, overlaps } from "./address.ts";
-import type { Address, Span } from "./address.ts";
+import { contains, formatAddress, isSameAddress, overlaps, type Address, type Span } from "./address.ts";
 import type { Network } from "./config.ts";
 import type { Range, RangeSet } from "./ranges.ts";
 

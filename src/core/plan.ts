@@ -1,12 +1,10 @@
 // Chooses an ADD's addresses, with host-local's rules and its words. Nothing is changed until all are found.
-import { contains, formatAddress, isCanonical, isSameAddress, parseAddress } from "./address.ts";
-import type { Address } from "./address.ts";
+import { contains, formatAddress, isCanonical, isSameAddress, parseAddress, type Address } from "./address.ts";
 import type { Network } from "./config.ts";
 import { ErrorCode, Failure } from "./errors.ts";
 import { isUsable, nextAddress, withheldSpans } from "./next-address.ts";
 import type { PastUse } from "./past-use.ts";
-import { formatRangeSet, isInRanges, rangeFor } from "./ranges.ts";
-import type { Range, RangeSet } from "./ranges.ts";
+import { formatRangeSet, isInRanges, rangeFor, type Range, type RangeSet } from "./ranges.ts";
 
 export interface Pool {
   /** Leased, or known to be in use by another sandbox. */

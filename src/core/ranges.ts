@@ -1,5 +1,16 @@
-import { contains, formatAddress, formatCidr, formatSpan, overlaps, parseAddress, spanOf, bitsOf } from "./address.ts";
-import type { Address, Cidr, Span } from "./address.ts";
+import {
+  contains,
+  formatAddress,
+  formatCidr,
+  formatSpan,
+  overlaps,
+  parseAddress,
+  spanOf,
+  bitsOf,
+  type Address,
+  type Cidr,
+  type Span,
+} from "./address.ts";
 import { ErrorCode, Failure } from "./errors.ts";
 
 export interface Range extends Span {

@@ -1,6 +1,5 @@
 // Comparing whole subnets.
-import { bitsOf, formatCidr, overlaps, parseCidr, spanOf } from "./address.ts";
-import type { Address, Cidr, Span } from "./address.ts";
+import { bitsOf, formatCidr, overlaps, parseCidr, spanOf, type Address, type Cidr, type Span } from "./address.ts";
 
 export const hostCidr = (address: Address): Cidr => ({ address, prefix: bitsOf(address.family) });
 

@@ -2,8 +2,7 @@
 import { messageOf } from "../core/errors.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { bestEffort } from "../host/files.ts";
-import { PLATFORMS } from "../host/known-paths.ts";
-import type { PlatformName } from "../host/known-paths.ts";
+import { PLATFORMS, type PlatformName } from "../host/known-paths.ts";
 import { install } from "../install/install.ts";
 import type { Request } from "../install/sites/find-site.ts";
 import { writeObstacle } from "../operator/store-health.ts";

@@ -12,17 +12,12 @@ import { identifyForAdd, identifySandbox, inodeAt, isPresent } from "./net/sandb
 import { deleteAddress, deleteLink, unmountNamespaces } from "./net/teardown.ts";
 import { findAsker, kernelSocketOf, nodeIdentity, ownNetns, procOfNode, uptime } from "./proc/identity.ts";
 import { ProcReader } from "./proc/reader.ts";
-import { addressesSeenBy, findNetnsHolders, scanProcesses } from "./proc/scan.ts";
-import type { HolderScan } from "./proc/scan.ts";
+import { addressesSeenBy, findNetnsHolders, scanProcesses, type HolderScan } from "./proc/scan.ts";
 import { vantageProblem } from "./proc/vantage.ts";
-import { readCache } from "./runtime/cni-cache.ts";
-import type { Cache } from "./runtime/cni-cache.ts";
-import { removeCacheEntry, removeFlannelConfig, runChainedDel } from "./runtime/leftovers.ts";
-import type { DelContext } from "./runtime/leftovers.ts";
-import { askSocket, criSocketsOf, usualCriSockets } from "./runtime/runtimes.ts";
-import type { SocketReply } from "./runtime/runtimes.ts";
-import { NEVER_OVER } from "./tools.ts";
-import type { IsOver } from "./tools.ts";
+import { readCache, type Cache } from "./runtime/cni-cache.ts";
+import { removeCacheEntry, removeFlannelConfig, runChainedDel, type DelContext } from "./runtime/leftovers.ts";
+import { askSocket, criSocketsOf, usualCriSockets, type SocketReply } from "./runtime/runtimes.ts";
+import { NEVER_OVER, type IsOver } from "./tools.ts";
 
 /** All that the allocator knows of the node. The model test puts a simulated node behind it. */
 export interface Host {

@@ -1,7 +1,6 @@
 // Child processes: never through a shell, and never without a time limit.
 import path from "node:path";
-import { messageOf, ToolFailure } from "../core/errors.ts";
-import type { Failure } from "../core/errors.ts";
+import { messageOf, ToolFailure, type Failure } from "../core/errors.ts";
 import { Limit } from "../core/limits.ts";
 import { monotonicSeconds } from "./clock.ts";
 import { bestEffort } from "./files.ts";

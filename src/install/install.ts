@@ -6,22 +6,17 @@ import { COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
 import { existsOnNode } from "../platform/node-files.ts";
 import { hasPlugin } from "../platform/plugin-folders.ts";
 import { askProgramVersion } from "../platform/plugin-version.ts";
-import { applyChanges, clearDrafts, editChanges } from "./changes.ts";
-import type { Change } from "./changes.ts";
+import { applyChanges, clearDrafts, editChanges, type Change } from "./changes.ts";
 import { assertRuns, executableChanges } from "./executable.ts";
-import { countLeases, stepsForLeases } from "./leaks.ts";
-import type { LeaseCount } from "./leaks.ts";
+import { countLeases, stepsForLeases, type LeaseCount } from "./leaks.ts";
 import { COMMAND_LINK, linkChanges, obstacleToCommandLink } from "./links.ts";
 import { withNodeLocked } from "./node-lock.ts";
 import { loadPayload } from "./payload.ts";
 import { checkConfigs } from "./sites/check-configs.ts";
-import { openSite } from "./sites/find-site.ts";
-import type { Request } from "./sites/find-site.ts";
-import { readReceipt, RECEIPT_FILE, receiptChanges } from "./receipt.ts";
-import type { Receipt } from "./receipt.ts";
+import { openSite, type Request } from "./sites/find-site.ts";
+import { readReceipt, RECEIPT_FILE, receiptChanges, type Receipt } from "./receipt.ts";
 import { findShadow } from "./sites/shadow.ts";
-import { refusal } from "./sites/site.ts";
-import type { Plan, Site } from "./sites/site.ts";
+import { refusal, type Plan, type Site } from "./sites/site.ts";
 
 export interface Outcome {
   readonly platform: Site["platform"];

@@ -1,14 +1,22 @@
 // Changes which IPAM a conflist names, and that IPAM's own keys. Every other byte stays as it is.
 import { isDeepStrictEqual } from "node:util";
-import { getNodeValue, parseTree } from "jsonc-parser";
-import type { Node } from "jsonc-parser";
-import { ipamTypeOf, parseConflist } from "../platform/formats/conflist.ts";
-import type { Plugin } from "../platform/formats/conflist.ts";
+import { getNodeValue, parseTree, type Node } from "jsonc-parser";
+import { ipamTypeOf, parseConflist, type Plugin } from "../platform/formats/conflist.ts";
 import { ErrorCode, Failure } from "../core/errors.ts";
 import { quote } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
-import { applySplices, failureOn, insertAfter, keyOf, propertyOf, removal, replace, valueOf } from "./json-splices.ts";
-import type { Source, Splice } from "./json-splices.ts";
+import {
+  applySplices,
+  failureOn,
+  insertAfter,
+  keyOf,
+  propertyOf,
+  removal,
+  replace,
+  valueOf,
+  type Source,
+  type Splice,
+} from "./json-splices.ts";
 import type { Settings } from "./settings.ts";
 
 const HOST_LOCAL = "host-local";

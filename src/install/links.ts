@@ -4,8 +4,7 @@ import path from "node:path";
 import { errnoOf, messageOf } from "../core/errors.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { entryOf, hasEntry, linkTargetOf, removeEntry, replaceLink, targetOf } from "../platform/node-files.ts";
-import { actionOf } from "./changes.ts";
-import type { Change } from "./changes.ts";
+import { actionOf, type Change } from "./changes.ts";
 
 export interface Link {
   readonly path: string;

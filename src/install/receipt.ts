@@ -7,8 +7,7 @@ import { PROGRAM } from "../core/versions.ts";
 import { readNodeFile } from "../platform/conflists.ts";
 import { bestEffort, unlessAbsent } from "../host/files.ts";
 import { entryOf, removeEntry, replaceEntry } from "../platform/node-files.ts";
-import { actionOf } from "./changes.ts";
-import type { Change } from "./changes.ts";
+import { actionOf, type Change } from "./changes.ts";
 
 /** Not under /var/lib/cni, which k3s-killall.sh and many operators delete. */
 export const RECEIPT_FILE = `/var/lib/${PROGRAM}/install.json`;

@@ -1,8 +1,7 @@
 // flannel and libcni save each pod's config at ADD, and DEL replays it. So these files can still call this plugin.
 import path from "node:path";
 import * as z from "zod/mini";
-import { bareNetwork } from "../core/config.ts";
-import type { Network } from "../core/config.ts";
+import { bareNetwork, type Network } from "../core/config.ts";
 import { parseJson } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { bestEffort, listFolder, underRoot } from "../host/files.ts";
@@ -15,12 +14,10 @@ import { readNodeFile } from "../platform/conflists.ts";
 import { allocatingPlugin, ipamConfigOf, parseConflist } from "../platform/formats/conflist.ts";
 import { existsOnNode } from "../platform/node-files.ts";
 import { distinctFolders } from "../platform/plugin-folders.ts";
-import { inspect } from "../reclaim/judge.ts";
-import type { Judgement } from "../reclaim/judge.ts";
+import { inspect, type Judgement } from "../reclaim/judge.ts";
 import { isReclaimable } from "../rules/verdict.ts";
 import { openSession } from "../store/session.ts";
-import { applyEdit } from "./changes.ts";
-import type { Change } from "./changes.ts";
+import { applyEdit, type Change } from "./changes.ts";
 import { cachedConfigOf, fileNamesOurs } from "./plugin-users.ts";
 
 export interface SavedConfig {

@@ -8,20 +8,16 @@ import { bestEffort } from "../host/files.ts";
 import { entryOf, hasEntry, removeEntry, targetOf } from "../platform/node-files.ts";
 import { distinctFolders, hasPlugin } from "../platform/plugin-folders.ts";
 import { fileNamesOurs, waitForRunningAdds } from "./plugin-users.ts";
-import { applyChanges, clearDrafts, editChanges } from "./changes.ts";
-import type { Change, Edit } from "./changes.ts";
+import { applyChanges, clearDrafts, editChanges, type Change, type Edit } from "./changes.ts";
 import type { Outcome } from "./install.ts";
 import { COMMAND_LINK, isOurCommandLink, linkChanges } from "./links.ts";
 import { withNodeLocked } from "./node-lock.ts";
 import { unusedBuildChanges } from "./portable-builds.ts";
-import { findSavedConfigs, handOverChanges } from "./saved-configs.ts";
-import type { SavedConfig } from "./saved-configs.ts";
+import { findSavedConfigs, handOverChanges, type SavedConfig } from "./saved-configs.ts";
 import { microk8sConfigs } from "./sites/microk8s.ts";
-import { openSite } from "./sites/find-site.ts";
-import type { Request } from "./sites/find-site.ts";
+import { openSite, type Request } from "./sites/find-site.ts";
 import { readReceipt, RECEIPT_FILE, receiptChanges } from "./receipt.ts";
-import { refusal } from "./sites/site.ts";
-import type { Past, Plan } from "./sites/site.ts";
+import { refusal, type Past, type Plan } from "./sites/site.ts";
 
 export interface Uninstalled extends Outcome {
   /** The files for whose sake the executable stays. */

@@ -1,6 +1,5 @@
 // ADD: tidy up within a budget, and claim. If refused, sweep for the shortage and claim again.
-import { formatAddress } from "../core/address.ts";
-import type { Address } from "../core/address.ts";
+import { formatAddress, type Address } from "../core/address.ts";
 import { errnoOf, ErrorCode, Failure, toFailure } from "../core/errors.ts";
 import type { Assignment } from "../core/plan.ts";
 import { monotonicSeconds } from "../host/clock.ts";
@@ -9,8 +8,7 @@ import { tidyUpAndClaim } from "../reclaim/for-add.ts";
 import { findAnswering, forgetStaleNeighbours } from "../reclaim/hand-over.ts";
 import { LockLost } from "../store/lock/lock.ts";
 import type { Attachment, Session } from "../store/session.ts";
-import { claimantFor } from "./claim.ts";
-import type { Claim, Grant } from "./claim.ts";
+import { claimantFor, type Claim, type Grant } from "./claim.ts";
 import { giveBack } from "./release.ts";
 import { claimInShortage } from "./shortage.ts";
 import { claimWithoutRecords } from "./without-records.ts";

@@ -1,8 +1,7 @@
 // STATUS: whether an ADD would get its addresses.
 import type { Config } from "../core/config.ts";
 import { ErrorCode, Failure } from "../core/errors.ts";
-import { planAllocation } from "../core/plan.ts";
-import type { Refusal } from "../core/plan.ts";
+import { planAllocation, type Refusal } from "../core/plan.ts";
 import type { Host } from "../host/host.ts";
 import { knowledgeOf } from "../reclaim/for-add.ts";
 import { sweep } from "../reclaim/sweep.ts";

@@ -1,10 +1,7 @@
 // Choosing an ADD's addresses from the store, and writing their leases: all of them or none.
-import { formatAddress } from "../core/address.ts";
-import type { Address } from "../core/address.ts";
-import { belongsTo, netnsOf, podName } from "../core/lease.ts";
-import type { LeaseRecord } from "../core/lease.ts";
-import { planAllocation } from "../core/plan.ts";
-import type { Applicant, Assignment, Pool, Refusal } from "../core/plan.ts";
+import { formatAddress, type Address } from "../core/address.ts";
+import { belongsTo, netnsOf, podName, type LeaseRecord } from "../core/lease.ts";
+import { planAllocation, type Applicant, type Assignment, type Pool, type Refusal } from "../core/plan.ts";
 import { bestEffort } from "../host/files.ts";
 import type { Claimant, Knowledge } from "../reclaim/for-add.ts";
 import type { Outcome } from "../reclaim/outcome.ts";
@@ -13,14 +10,12 @@ import { isRuntimeProgram } from "../rules/runtime.ts";
 import { claimLease, newToken, removeLease } from "../store/changes.ts";
 import { leaseEvent } from "../store/events.ts";
 import { makeLeaseDirectory, readLastReserved, writeLastReserved } from "../store/lease-files.ts";
-import { wasFreedRecently, writeNetworkNote } from "../store/notes.ts";
-import type { SweepNote } from "../store/notes.ts";
+import { wasFreedRecently, writeNetworkNote, type SweepNote } from "../store/notes.ts";
 import { recallPastUse } from "../store/past-use-file.ts";
 import type { StorePaths } from "../store/paths.ts";
 import type { Attachment, Session } from "../store/session.ts";
 import { rememberSetup } from "../store/setups.ts";
-import { readLeasesOf } from "../store/store.ts";
-import type { Store } from "../store/store.ts";
+import { readLeasesOf, type Store } from "../store/store.ts";
 import type { LockedStore } from "../store/transaction.ts";
 
 export interface Claim {

@@ -1,7 +1,6 @@
 import type { Location } from "../core/config.ts";
 import { toFailure } from "../core/errors.ts";
-import { podName } from "../core/lease.ts";
-import type { Owner, Pod } from "../core/lease.ts";
+import { podName, type Owner, type Pod } from "../core/lease.ts";
 import { logFailure } from "../store/events.ts";
 import type { Session } from "../store/session.ts";
 

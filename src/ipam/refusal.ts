@@ -1,8 +1,7 @@
 // Puts what the sweep found into an ADD's "no".
 import { ErrorCode, Failure } from "../core/errors.ts";
 import type { Refusal } from "../core/plan.ts";
-import { isInRanges } from "../core/ranges.ts";
-import type { RangeSet } from "../core/ranges.ts";
+import { isInRanges, type RangeSet } from "../core/ranges.ts";
 import { describeTally } from "../rules/verdict.ts";
 import { NO_NETNS } from "../reclaim/inventory.ts";
 import type { Outcome } from "../reclaim/outcome.ts";

@@ -2,18 +2,15 @@
 import fs from "node:fs";
 import type { Location } from "../core/config.ts";
 import { ErrorCode, messageOf, toFailure } from "../core/errors.ts";
-import { netnsOf } from "../core/lease.ts";
-import type { Lease, Owner } from "../core/lease.ts";
+import { netnsOf, type Lease, type Owner } from "../core/lease.ts";
 import { bestEffort, listFolder, unlessAbsent } from "../host/files.ts";
 import { removeLease } from "../store/changes.ts";
 import { leaseEvent } from "../store/events.ts";
 import { asHostLocal } from "../store/lock/host-local-lock.ts";
 import { leasePath } from "../store/lease-files.ts";
 import { noteFreed } from "../store/notes.ts";
-import { isUnchanged, readLeaseFilesAlone, readLeasesOf } from "../store/store.ts";
-import type { Store } from "../store/store.ts";
-import { withStore } from "../store/transaction.ts";
-import type { LockedStore } from "../store/transaction.ts";
+import { isUnchanged, readLeaseFilesAlone, readLeasesOf, type Store } from "../store/store.ts";
+import { withStore, type LockedStore } from "../store/transaction.ts";
 import { addressOfCidr } from "../reclaim/collect/namespaces.ts";
 import type { Session } from "../store/session.ts";
 

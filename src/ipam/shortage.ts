@@ -2,15 +2,13 @@
 import { ErrorCode, Failure } from "../core/errors.ts";
 import { belongsTo, isRuntimeId } from "../core/lease.ts";
 import type { Refusal } from "../core/plan.ts";
-import { sweepForShortage } from "../reclaim/for-add.ts";
-import type { Knowledge } from "../reclaim/for-add.ts";
+import { sweepForShortage, type Knowledge } from "../reclaim/for-add.ts";
 import { hasDeletedLease } from "../reclaim/quick-look.ts";
 import type { SweepReport } from "../reclaim/sweep.ts";
 import { readShortageNote, writeShortageNote } from "../store/notes.ts";
 import type { Session } from "../store/session.ts";
 import type { LockedStore } from "../store/transaction.ts";
-import { claimantFor, tryClaim } from "./claim.ts";
-import type { Claim, Grant } from "./claim.ts";
+import { claimantFor, tryClaim, type Claim, type Grant } from "./claim.ts";
 import { explainRefusal } from "./refusal.ts";
 
 /** Equal for the ADDs that would get the same answer. Undefined for one that has to ask for itself. */

@@ -14,8 +14,7 @@ import { asHostLocal } from "../store/lock/host-local-lock.ts";
 import type { SweepNote } from "../store/notes.ts";
 import type { Session } from "../store/session.ts";
 import { readLeaseFilesAlone, readStoreOrLeaseFiles, recordedAddresses } from "../store/store.ts";
-import { planClaim, writeLeases } from "./claim.ts";
-import type { Claim, Grant, LeaseWriter } from "./claim.ts";
+import { planClaim, writeLeases, type Claim, type Grant, type LeaseWriter } from "./claim.ts";
 import { explainRefusal } from "./refusal.ts";
 
 function plainWriter({ paths }: Session, { attachment }: Claim): LeaseWriter {

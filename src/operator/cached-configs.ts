@@ -4,8 +4,7 @@ import * as z from "zod/mini";
 import { parseJson } from "../core/text.ts";
 import { bestEffort, listFolder, readBounded, underRoot } from "../host/files.ts";
 import { CACHE_FOLDERS } from "../host/runtime/cni-cache.ts";
-import { parseConflist } from "../platform/formats/conflist.ts";
-import type { Conflist } from "../platform/formats/conflist.ts";
+import { parseConflist, type Conflist } from "../platform/formats/conflist.ts";
 
 const entrySchema = z.object({ config: z.string() });
 

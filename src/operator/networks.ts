@@ -1,10 +1,8 @@
 // Finds the node's networks for the commands, which are given no config.
 import fs from "node:fs";
 import path from "node:path";
-import { bareNetwork, DEFAULT_DATA_DIR, readLocation } from "../core/config.ts";
-import type { Network } from "../core/config.ts";
-import { allocatingPlugin, ipamConfigOf, takesNodeSubnets } from "../platform/formats/conflist.ts";
-import type { Conflist } from "../platform/formats/conflist.ts";
+import { bareNetwork, DEFAULT_DATA_DIR, readLocation, type Network } from "../core/config.ts";
+import { allocatingPlugin, ipamConfigOf, takesNodeSubnets, type Conflist } from "../platform/formats/conflist.ts";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { parseGoJson } from "../core/go-json.ts";
 import { nearestName, quote } from "../core/text.ts";

@@ -11,8 +11,7 @@ import { isUnchanged, readStore } from "../store/store.ts";
 import { withStore } from "../store/transaction.ts";
 import type { Assessment, Judgement } from "../reclaim/judge.ts";
 import { presentInode } from "../reclaim/collect/adopt.ts";
-import { deleteInterfaces, deleteVeth } from "../reclaim/fence.ts";
-import type { Fencing } from "../reclaim/fence.ts";
+import { deleteInterfaces, deleteVeth, type Fencing } from "../reclaim/fence.ts";
 import { clearTraces, removeRuntimeFiles } from "../reclaim/teardown.ts";
 import type { Session } from "../store/session.ts";
 

@@ -1,11 +1,9 @@
 // How full a network is.
-import { parseAddress } from "../core/address.ts";
-import type { Span } from "../core/address.ts";
+import { parseAddress, type Span } from "../core/address.ts";
 import type { Network } from "../core/config.ts";
 import { capacityOf, isUsable, withheldSpans } from "../core/next-address.ts";
 import type { RememberedPod } from "../core/past-use.ts";
-import { formatRangeSet, isInRanges, rangeFor } from "../core/ranges.ts";
-import type { RangeSet } from "../core/ranges.ts";
+import { formatRangeSet, isInRanges, rangeFor, type RangeSet } from "../core/ranges.ts";
 import type { Judgement } from "../reclaim/judge.ts";
 import { recallPastUse } from "../store/past-use-file.ts";
 import type { Session } from "../store/session.ts";

@@ -2,8 +2,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { parseArgsFile } from "./formats/flag-words.ts";
-import { parseManifest } from "./formats/manifest.ts";
-import type { Container } from "./formats/manifest.ts";
+import { parseManifest, type Container } from "./formats/manifest.ts";
 import { readNodeFile } from "./conflists.ts";
 import { bestEffort, listFolder, underRoot, unlessAbsent } from "../host/files.ts";
 import { K3S_HOME, MICROK8S_HOME } from "../host/known-paths.ts";

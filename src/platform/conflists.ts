@@ -1,11 +1,9 @@
 // The network configs on the node.
 import fs from "node:fs";
 import path from "node:path";
-import { parseConflist } from "./formats/conflist.ts";
-import type { Conflist, Plugin } from "./formats/conflist.ts";
+import { parseConflist, type Conflist, type Plugin } from "./formats/conflist.ts";
 import { messageOf } from "../core/errors.ts";
-import { parseSubnetEnv } from "./formats/subnet-env.ts";
-import type { SubnetEnv } from "./formats/subnet-env.ts";
+import { parseSubnetEnv, type SubnetEnv } from "./formats/subnet-env.ts";
 import type { Seen } from "../rules/observations.ts";
 import { readBounded, underRoot, unlessAbsent } from "../host/files.ts";
 import { DEFAULT_SUBNET_FILE, K3S_HOME, PLATFORMS } from "../host/known-paths.ts";

@@ -1,12 +1,16 @@
 // k3s's effective settings: config.yaml, then config.yaml.d by name, then its flags.
 import fs from "node:fs";
 import path from "node:path";
-import { mergeK3sLayers, parseK3sFlags, parseK3sYaml } from "./formats/k3s-settings.ts";
-import type { K3sLayer, K3sSettings } from "./formats/k3s-settings.ts";
+import {
+  mergeK3sLayers,
+  parseK3sFlags,
+  parseK3sYaml,
+  type K3sLayer,
+  type K3sSettings,
+} from "./formats/k3s-settings.ts";
 import { readNodeFile } from "./conflists.ts";
 import { listFolder, underRoot, unlessAbsent } from "../host/files.ts";
-import { findK3sLaunch } from "./k3s-launch.ts";
-import type { K3sLaunch } from "./k3s-launch.ts";
+import { findK3sLaunch, type K3sLaunch } from "./k3s-launch.ts";
 import { K3S_HOME } from "../host/known-paths.ts";
 
 const DEFAULT_CONFIG_FILE = "/etc/rancher/k3s/config.yaml";

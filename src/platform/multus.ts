@@ -1,8 +1,7 @@
 // Multus's config sorts first, and hands each pod on to the cluster's own network.
 import path from "node:path";
 import { readConflist } from "./conflists.ts";
-import { parseConflist } from "./formats/conflist.ts";
-import type { Conflist } from "./formats/conflist.ts";
+import { parseConflist, type Conflist } from "./formats/conflist.ts";
 
 export const isMultus = (conflist: Conflist | undefined): boolean =>
   conflist?.plugins[0]?.type.startsWith("multus") ?? false;

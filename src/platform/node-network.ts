@@ -1,12 +1,10 @@
 // The node's interfaces and routes, in the detail that doctor needs.
 import fs from "node:fs";
 import * as z from "zod/mini";
-import { formatAddress, parseAddress, parseCidr } from "../core/address.ts";
-import type { Address, Cidr, Family } from "../core/address.ts";
+import { formatAddress, parseAddress, parseCidr, type Address, type Cidr, type Family } from "../core/address.ts";
 import { hostCidr } from "../core/subnets.ts";
 import { bestEffort } from "../host/files.ts";
-import { readInterfaces } from "../host/net/interfaces.ts";
-import type { Interface } from "../host/net/interfaces.ts";
+import { readInterfaces, type Interface } from "../host/net/interfaces.ts";
 import { ip, ipJson } from "../host/net/ip.ts";
 
 const text = z.optional(z.string());

@@ -1,7 +1,6 @@
 // Before a ghost's lease is freed, nothing may answer for its address.
 import { messageOf } from "../core/errors.ts";
-import { netnsOf } from "../core/lease.ts";
-import type { Netns } from "../core/lease.ts";
+import { netnsOf, type Netns } from "../core/lease.ts";
 import type { Host } from "../host/host.ts";
 import { inParallel } from "../host/tools.ts";
 import { anyOf } from "../rules/evidence.ts";
@@ -10,8 +9,7 @@ import { idSign, scanSign, threadSign } from "../rules/owner-signs.ts";
 import { vethsOf } from "../rules/wire-signs.ts";
 import { presentInode } from "./collect/adopt.ts";
 import { addressOfCidr } from "./collect/namespaces.ts";
-import { bySandbox, sandboxKeyOf } from "./judge.ts";
-import type { Assessment, Judgement } from "./judge.ts";
+import { bySandbox, sandboxKeyOf, type Assessment, type Judgement } from "./judge.ts";
 import { awaitLinksGone } from "./link-wait.ts";
 
 export interface Fencing {

@@ -5,18 +5,14 @@ import { monotonicSeconds } from "../host/clock.ts";
 import { bestEffort } from "../host/files.ts";
 import type { Occasion } from "../rules/action.ts";
 import { awaitRelease, Deadline } from "../store/lock/lock.ts";
-import { ofBoot, readSweepNote } from "../store/notes.ts";
-import type { SweepNote } from "../store/notes.ts";
+import { ofBoot, readSweepNote, type SweepNote } from "../store/notes.ts";
 import type { Attachment, Session } from "../store/session.ts";
-import { readStore } from "../store/store.ts";
-import type { Store } from "../store/store.ts";
-import { withStore } from "../store/transaction.ts";
-import type { LockedStore } from "../store/transaction.ts";
+import { readStore, type Store } from "../store/store.ts";
+import { withStore, type LockedStore } from "../store/transaction.ts";
 import { Budget } from "./budget.ts";
 import { needsThoroughSweep } from "./quick-look.ts";
 import { needsInventory } from "./snapshot.ts";
-import { beginSweep, finishSweep } from "./sweep.ts";
-import type { SweepOptions, SweepReport } from "./sweep.ts";
+import { beginSweep, finishSweep, type SweepOptions, type SweepReport } from "./sweep.ts";
 
 /** Stop if something deletes the lease directory again and again, such as a cron job. */
 const MOST_INVENTORIES = 3;

@@ -10,8 +10,7 @@ import { noteFreed } from "../store/notes.ts";
 import type { Session } from "../store/session.ts";
 import { isUnchanged } from "../store/store.ts";
 import type { LockedStore } from "../store/transaction.ts";
-import { isLost, sandboxKeyOf } from "./judge.ts";
-import type { Assessment, Judgement } from "./judge.ts";
+import { isLost, sandboxKeyOf, type Assessment, type Judgement } from "./judge.ts";
 import type { Order, Outcome } from "./outcome.ts";
 import { removeRuntimeFiles } from "./teardown.ts";
 

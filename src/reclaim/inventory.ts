@@ -1,9 +1,7 @@
 // The addresses that are in use with no lease. `rm -rf` is the folk remedy for a full range, and it makes these.
 import { formatAddress } from "../core/address.ts";
-import { isInRanges } from "../core/ranges.ts";
-import type { RangeSet } from "../core/ranges.ts";
-import { lacksHostEnd } from "../core/setup.ts";
-import type { Wiring } from "../core/setup.ts";
+import { isInRanges, type RangeSet } from "../core/ranges.ts";
+import { lacksHostEnd, type Wiring } from "../core/setup.ts";
 import { netnsOf } from "../core/lease.ts";
 import { isOnNetwork, mayReachNetwork } from "../rules/reach.ts";
 import { untracedVethsOf } from "../rules/wire-signs.ts";

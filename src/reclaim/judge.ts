@@ -1,30 +1,21 @@
 // Judges a network's leases. It takes no lock, and frees and records nothing.
 import { belongsTo, netnsOf } from "../core/lease.ts";
-import { standingOfDeleted } from "../rules/action.ts";
-import type { Standing } from "../rules/action.ts";
+import { standingOfDeleted, type Standing } from "../rules/action.ts";
 import type { Evidence } from "../rules/evidence.ts";
 import { runningPlugin } from "../rules/owner-signs.ts";
-import { isReclaimable, judge, judgeTogether } from "../rules/verdict.ts";
-import type { Verdict } from "../rules/verdict.ts";
+import { isReclaimable, judge, judgeTogether, type Verdict } from "../rules/verdict.ts";
 import { untracedVethsOf, vethsOf } from "../rules/wire-signs.ts";
 import type { Session } from "../store/session.ts";
 import { readStore } from "../store/store.ts";
-import { Budget } from "./budget.ts";
-import type { Step } from "./budget.ts";
-import { presentInode } from "./collect/adopt.ts";
-import type { LeaseUnderReview } from "./collect/adopt.ts";
-import { addAnswers } from "./collect/answers.ts";
-import type { ProbedLease } from "./collect/answers.ts";
-import { collect } from "./collect/collect.ts";
-import type { Collection, Errand } from "./collect/collect.ts";
-import { askRuntimes } from "./collect/listed.ts";
-import type { Listed } from "./collect/listed.ts";
+import { Budget, type Step } from "./budget.ts";
+import { presentInode, type LeaseUnderReview } from "./collect/adopt.ts";
+import { addAnswers, type ProbedLease } from "./collect/answers.ts";
+import { collect, type Collection, type Errand } from "./collect/collect.ts";
+import { askRuntimes, type Listed } from "./collect/listed.ts";
 import { isNodeConfirmed, readSigns } from "./collect/signs.ts";
 import { addedAt } from "./collect/survey.ts";
-import { findDoubt, takeInventory } from "./inventory.ts";
-import type { Inventory } from "./inventory.ts";
-import { takeSnapshot } from "./snapshot.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { findDoubt, takeInventory, type Inventory } from "./inventory.ts";
+import { takeSnapshot, type Snapshot } from "./snapshot.ts";
 
 export interface Judgement extends LeaseUnderReview {
   readonly evidence: Evidence;

@@ -1,6 +1,5 @@
 // What a sweep is to do with each lease, and what came of it.
-import { decide } from "../rules/action.ts";
-import type { Action, Policy } from "../rules/action.ts";
+import { decide, type Action, type Policy } from "../rules/action.ts";
 import type { Assessment, Judgement } from "./judge.ts";
 
 export interface Order {

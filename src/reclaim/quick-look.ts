@@ -4,8 +4,7 @@ import { bestEffort } from "../host/files.ts";
 import type { Host } from "../host/host.ts";
 import type { SweepNote } from "../store/notes.ts";
 import type { Attachment, Session } from "../store/session.ts";
-import { recordedAddresses } from "../store/store.ts";
-import type { Store } from "../store/store.ts";
+import { recordedAddresses, type Store } from "../store/store.ts";
 import { isInventoryDue } from "./snapshot.ts";
 
 /** A node has 110 pods at most by default. Beyond this many leases an ADD looks at a random stretch, and a shortage at all. */

@@ -1,13 +1,10 @@
 // The store as it was before any evidence was gathered.
 import type { Lease, NodeIdentity } from "../core/lease.ts";
 import { isKnownDirectory } from "../store/anchor.ts";
-import { ofBoot, readCniPathNote, readSweepNote } from "../store/notes.ts";
-import type { SweepNote } from "../store/notes.ts";
+import { ofBoot, readCniPathNote, readSweepNote, type SweepNote } from "../store/notes.ts";
 import type { Attachment, Session } from "../store/session.ts";
-import { readSetups } from "../store/setups.ts";
-import type { Setups } from "../store/setups.ts";
-import { readAllLeases } from "../store/store.ts";
-import type { Store } from "../store/store.ts";
+import { readSetups, type Setups } from "../store/setups.ts";
+import { readAllLeases, type Store } from "../store/store.ts";
 
 export interface Snapshot {
   readonly leases: readonly Lease[];

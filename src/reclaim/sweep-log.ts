@@ -1,7 +1,6 @@
 // What a sweep says on stderr, which the runtime logs.
 import { podName } from "../core/lease.ts";
-import { decide } from "../rules/action.ts";
-import type { Policy } from "../rules/action.ts";
+import { decide, type Policy } from "../rules/action.ts";
 import type { Session } from "../store/session.ts";
 import type { Judgement } from "./judge.ts";
 import type { Outcome } from "./outcome.ts";

@@ -1,33 +1,24 @@
 // The thorough sweep: read the leases; collect, judge and fence outside the store's lock; then free under it.
-import { errnoOf, ErrorCode, toFailure } from "../core/errors.ts";
-import type { Failure } from "../core/errors.ts";
+import { errnoOf, ErrorCode, toFailure, type Failure } from "../core/errors.ts";
 import type { Policy } from "../rules/action.ts";
 import { beginAnchoring, finishAnchoring } from "../store/anchor.ts";
 import { tidyRecords } from "../store/changes.ts";
 import { makeLeaseDirectory } from "../store/lease-files.ts";
 import { takeHostLocalLock } from "../store/lock/host-local-lock.ts";
-import { awaitRelease, tryLock } from "../store/lock/lock.ts";
-import type { Lock } from "../store/lock/lock.ts";
-import { writeSweepNote } from "../store/notes.ts";
-import type { SweepNote } from "../store/notes.ts";
+import { awaitRelease, tryLock, type Lock } from "../store/lock/lock.ts";
+import { writeSweepNote, type SweepNote } from "../store/notes.ts";
 import type { Session } from "../store/session.ts";
-import { withStore } from "../store/transaction.ts";
-import type { LockedStore } from "../store/transaction.ts";
+import { withStore, type LockedStore } from "../store/transaction.ts";
 import { Budget } from "./budget.ts";
 import type { Errand } from "./collect/collect.ts";
-import { fenceGhosts } from "./fence.ts";
-import type { Fencing } from "./fence.ts";
+import { fenceGhosts, type Fencing } from "./fence.ts";
 import { settle } from "./free.ts";
-import { assess, sandboxKeyOf, within } from "./judge.ts";
-import type { Assessment, Judgement } from "./judge.ts";
-import { ordersFor } from "./outcome.ts";
-import type { Order, Outcome } from "./outcome.ts";
-import { takeSnapshot } from "./snapshot.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { assess, sandboxKeyOf, within, type Assessment, type Judgement } from "./judge.ts";
+import { ordersFor, type Order, type Outcome } from "./outcome.ts";
+import { takeSnapshot, type Snapshot } from "./snapshot.ts";
 import { logOutcomes } from "./sweep-log.ts";
 import { inUseAfter, noteAfter } from "./sweep-note.ts";
-import { clearTraces } from "./teardown.ts";
-import type { TeardownOptions } from "./teardown.ts";
+import { clearTraces, type TeardownOptions } from "./teardown.ts";
 
 export interface Sweep {
   readonly snapshot: Snapshot;

@@ -5,10 +5,8 @@ import { TimeLimitFailure } from "../host/tools.ts";
 import type { ChainedDel } from "../rules/observations.ts";
 import { runningPlugin } from "../rules/owner-signs.ts";
 import { isUnchanged, readLeasesOf, readStore } from "../store/store.ts";
-import { attempt } from "./fence.ts";
-import type { Fencing } from "./fence.ts";
-import { bySandbox, sandboxKeyOf } from "./judge.ts";
-import type { Assessment, Judgement } from "./judge.ts";
+import { attempt, type Fencing } from "./fence.ts";
+import { bySandbox, sandboxKeyOf, type Assessment, type Judgement } from "./judge.ts";
 import { describeLease } from "./sweep-log.ts";
 
 const LEFTOVERS = { portmap: "hostPort rules", firewall: "firewall rules", bandwidth: "ifb device" } as const;

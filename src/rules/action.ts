@@ -1,9 +1,7 @@
 // From the verdict to what is done about it. Nothing else decides a lease's fate. docs/reclaiming.md has the table.
 import type { ReclaimMode } from "../core/config.ts";
-import { anyOf } from "./evidence.ts";
-import type { Evidence, Sign } from "./evidence.ts";
-import { isReclaimable } from "./verdict.ts";
-import type { Verdict } from "./verdict.ts";
+import { anyOf, type Evidence, type Sign } from "./evidence.ts";
+import { isReclaimable, type Verdict } from "./verdict.ts";
 
 /** `routine`: an ADD that has a free address. `request`: sweep or GC. `shortage`: an ADD that would otherwise fail. */
 export type Occasion = "routine" | "request" | "shortage";

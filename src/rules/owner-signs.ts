@@ -1,8 +1,6 @@
 // The signs that somebody still uses a sandbox, or holds its netns.
-import { TICKS_PER_SECOND } from "../core/lease.ts";
-import type { Netns } from "../core/lease.ts";
-import { anyOf, NO, problemSign, yes } from "./evidence.ts";
-import type { Sign } from "./evidence.ts";
+import { TICKS_PER_SECOND, type Netns } from "../core/lease.ts";
+import { anyOf, NO, problemSign, yes, type Sign } from "./evidence.ts";
 import type { Process, ProcessScan, Survey } from "./observations.ts";
 
 const SHORTEST_SEARCHABLE_ID = 32;

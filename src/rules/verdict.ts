@@ -1,8 +1,6 @@
 // From the signs to the verdict. It reads like the table in docs/reclaiming.md: the first row that fits.
-import { anyOf } from "./evidence.ts";
-import type { Evidence } from "./evidence.ts";
-import { belongsTo, isReservation, isRuntimeId } from "../core/lease.ts";
-import type { Lease } from "../core/lease.ts";
+import { anyOf, type Evidence } from "./evidence.ts";
+import { belongsTo, isReservation, isRuntimeId, type Lease } from "../core/lease.ts";
 
 export const STATES = ["alive", "dead", "ghost", "unknown", "unwatched"] as const;
 export type State = (typeof STATES)[number];

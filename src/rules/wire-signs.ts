@@ -1,8 +1,7 @@
 // The signs that an address may still answer.
 import { contains, parseAddress, parseCidr, spanOf } from "../core/address.ts";
 import type { Wiring } from "../core/setup.ts";
-import { problemSign, unseen, yes } from "./evidence.ts";
-import type { Sign } from "./evidence.ts";
+import { problemSign, unseen, yes, type Sign } from "./evidence.ts";
 import type { CacheEntry, Link, Survey, UntracedVeth } from "./observations.ts";
 import { mayReachNetwork } from "./reach.ts";
 

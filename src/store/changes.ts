@@ -2,14 +2,12 @@
 import fs from "node:fs";
 import path from "node:path";
 import { errnoOf, ErrorCode, Failure } from "../core/errors.ts";
-import { leaseText } from "../core/lease.ts";
-import type { Lease, LeaseRecord } from "../core/lease.ts";
+import { leaseText, type Lease, type LeaseRecord } from "../core/lease.ts";
 import { bestEffort, listFolder } from "../host/files.ts";
 import { createFile, syncToDisk } from "./disk.ts";
 import { inodeOf, LEASE_MODE, leasePath, linkPath, removeLeaseFile } from "./lease-files.ts";
 import { readRecord, recordedAddresses } from "./store.ts";
-import { dropRecord } from "./transaction.ts";
-import type { LockedStore } from "./transaction.ts";
+import { dropRecord, type LockedStore } from "./transaction.ts";
 
 export const newToken = (): string => Math.floor(Math.random() * 2 ** 52).toString(36);
 

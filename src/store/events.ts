@@ -2,14 +2,12 @@
 // so the counters never go down.
 import fs from "node:fs";
 import * as z from "zod/mini";
-import { podName } from "../core/lease.ts";
-import type { Owner, Pod } from "../core/lease.ts";
+import { podName, type Owner, type Pod } from "../core/lease.ts";
 import { parseJson } from "../core/text.ts";
 import { bestEffort, unlessAbsent } from "../host/files.ts";
 import { appendLines, replaceFile } from "./disk.ts";
 import { checkFormat } from "./journal.ts";
-import { tryLock } from "./lock/lock.ts";
-import type { Lock } from "./lock/lock.ts";
+import { tryLock, type Lock } from "./lock/lock.ts";
 import type { StorePaths } from "./paths.ts";
 
 const LARGEST_LOG_BYTES = 2 * 1024 * 1024;

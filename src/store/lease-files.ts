@@ -1,7 +1,6 @@
 // host-local's directory: a file for each address, and the last address given from each range set.
 import fs from "node:fs";
-import { formatAddress, parseAddress } from "../core/address.ts";
-import type { Address } from "../core/address.ts";
+import { formatAddress, parseAddress, type Address } from "../core/address.ts";
 import { errnoOf, messageOf } from "../core/errors.ts";
 import type { LeaseFile } from "../core/lease.ts";
 import { Limit } from "../core/limits.ts";

@@ -1,8 +1,7 @@
 // What the records file knows about the network as a whole, under keys that start with "@".
 import * as z from "zod/mini";
 import { formatAddress, formatCidr, formatSpan } from "../core/address.ts";
-import { readConfig } from "../core/config.ts";
-import type { Location, Network } from "../core/config.ts";
+import { readConfig, type Location, type Network } from "../core/config.ts";
 import { parseGoJson } from "../core/go-json.ts";
 import { nodeSchema, recordSchema } from "../core/lease.ts";
 import { bestEffort } from "../host/files.ts";

@@ -7,8 +7,7 @@ import { PastUse } from "../core/past-use.ts";
 import { parseJson } from "../core/text.ts";
 import { bestEffort, readBounded } from "../host/files.ts";
 import { replaceFile } from "./disk.ts";
-import { parseEvents } from "./events.ts";
-import type { Event } from "./events.ts";
+import { parseEvents, type Event } from "./events.ts";
 import type { Store } from "./store.ts";
 import type { LockedStore } from "./transaction.ts";
 

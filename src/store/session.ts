@@ -3,8 +3,7 @@ import type { Owner, Pod, ProcessIdentity, Sandbox } from "../core/lease.ts";
 import type { ToolEnvironment } from "../core/setup.ts";
 import type { Host } from "../host/host.ts";
 import { Deadline } from "./lock/lock.ts";
-import { storePaths } from "./paths.ts";
-import type { StorePaths } from "./paths.ts";
+import { storePaths, type StorePaths } from "./paths.ts";
 
 /** One call's work on one network. */
 export interface Session<Scope extends Location = Network> {

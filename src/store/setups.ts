@@ -1,9 +1,7 @@
 // The setup of an ADD is the same for many leases, so it is a note of its own that their records name.
-import { setupSchema } from "../core/setup.ts";
-import type { Setup } from "../core/setup.ts";
+import { setupSchema, type Setup } from "../core/setup.ts";
 import { checksum } from "./journal.ts";
-import { recordedAddresses } from "./store.ts";
-import type { Store } from "./store.ts";
+import { recordedAddresses, type Store } from "./store.ts";
 
 const LATEST = "@setup";
 const PREFIX = "@setup:";

@@ -1,8 +1,7 @@
 // Reading a network's leases together with their records.
 import { isCanonical } from "../core/address.ts";
 import { ErrorCode, toFailure } from "../core/errors.ts";
-import { isSameOwner, parseLeaseText, recordSchema } from "../core/lease.ts";
-import type { Lease, LeaseRecord } from "../core/lease.ts";
+import { isSameOwner, parseLeaseText, recordSchema, type Lease, type LeaseRecord } from "../core/lease.ts";
 import { listFolder } from "../host/files.ts";
 import { Journal } from "./journal.ts";
 import { inodeOf, linkPath, readLeaseFile } from "./lease-files.ts";

@@ -2,16 +2,13 @@
 import fs from "node:fs";
 import path from "node:path";
 import { bestEffort, makeFolders, unlessAbsent } from "../host/files.ts";
-import { appendEvents } from "./events.ts";
-import type { Event } from "./events.ts";
+import { appendEvents, type Event } from "./events.ts";
 import { checkFormat } from "./journal.ts";
 import { leasePath, linkPath } from "./lease-files.ts";
 import { protectHostLocalLock } from "./lock/host-local-lock.ts";
-import { acquireLock } from "./lock/lock.ts";
-import type { Lock, Deadline } from "./lock/lock.ts";
+import { acquireLock, type Lock, type Deadline } from "./lock/lock.ts";
 import type { StorePaths } from "./paths.ts";
-import { readRecord, readStore, recordedAddresses } from "./store.ts";
-import type { Store } from "./store.ts";
+import { readRecord, readStore, recordedAddresses, type Store } from "./store.ts";
 
 export interface LockedStore extends Store {
   readonly lock: Lock;

@@ -1,8 +1,17 @@
 // What an ADD does on the link: `probe: "always"`, and the neighbour entry of a reused address.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { addLanHost, bootNetwork, DUAL_STACK, FAILS, leased, skipDad, startPod } from "../scenarios/stage/node.js";
-import { toolsFirstOnPath, traced } from "../scenarios/stage/node.js";
+import {
+  addLanHost,
+  bootNetwork,
+  DUAL_STACK,
+  FAILS,
+  leased,
+  skipDad,
+  startPod,
+  toolsFirstOnPath,
+  traced,
+} from "../scenarios/stage/node.js";
 import { assertKeeps } from "../testbed/assertions.js";
 import { needs } from "../testbed/needs.js";
 import { deleteNetns, makeSandbox, rangeOf } from "../testbed/network.js";

@@ -1,7 +1,18 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bridgeNode, clusterNode, doctor, K3S_CONFIG, lanNode, REAL, SUBNET_ENV, subnetEnv } from "./layouts.js";
-import { MICROK8S_ARGS, nodeObject, withNodes } from "./layouts.js";
+import {
+  bridgeNode,
+  clusterNode,
+  doctor,
+  K3S_CONFIG,
+  lanNode,
+  REAL,
+  SUBNET_ENV,
+  subnetEnv,
+  MICROK8S_ARGS,
+  nodeObject,
+  withNodes,
+} from "./layouts.js";
 
 const CHECK = "cidr-overlap";
 const suggested = ({ fix }) => /such as ([^,]+),/.exec(fix)[1];

@@ -1,8 +1,18 @@
 // Files that people edit read the same however they were saved, or get a message with the file, line and cause.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { clusterNode, doctor, follow, K3S_CONFIG, kubeVipPod, MICROK8S_ARGS, nodeObject, REAL } from "./layouts.js";
-import { SUBNET_ENV, subnetEnv } from "./layouts.js";
+import {
+  clusterNode,
+  doctor,
+  follow,
+  K3S_CONFIG,
+  kubeVipPod,
+  MICROK8S_ARGS,
+  nodeObject,
+  REAL,
+  SUBNET_ENV,
+  subnetEnv,
+} from "./layouts.js";
 
 const NODES = "/run/nodes.json";
 const ARGS = ["--node-json", NODES];

@@ -7,8 +7,16 @@ import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { rangeOf } from "../testbed/network.js";
 import { until } from "../testbed/node.js";
 import { startStandInRuntime } from "../testbed/stand-in-runtime.js";
-import { CONFLIST, HOME, HOST_NETWORK_AND_PID_POD, HOST_NETWORK_POD, impersonate } from "./outsiders.js";
-import { OUTSIDERS, sharedNode, STRANGERS } from "./outsiders.js";
+import {
+  CONFLIST,
+  HOME,
+  HOST_NETWORK_AND_PID_POD,
+  HOST_NETWORK_POD,
+  impersonate,
+  OUTSIDERS,
+  sharedNode,
+  STRANGERS,
+} from "./outsiders.js";
 
 const TRACE = `${HOME}/trace`;
 const CONTAINERD = ["containerd", "--config", `${HOME}/config.toml`];

@@ -2,13 +2,11 @@
 import type { Network } from "../../core/config.ts";
 import { messageOf } from "../../core/errors.ts";
 import { COMMIT, VERSION } from "../../core/versions.ts";
-import { openFacts } from "../../doctor/facts/facts.ts";
-import type { Facts } from "../../doctor/facts/facts.ts";
+import { openFacts, type Facts } from "../../doctor/facts/facts.ts";
 import type { Inspection } from "../../doctor/facts/inspection.ts";
 import { bestEffort } from "../../host/files.ts";
 import { logLine } from "../../host/output.ts";
-import { findNetworks } from "../../operator/networks.ts";
-import type { NetworkFilter } from "../../operator/networks.ts";
+import { findNetworks, type NetworkFilter } from "../../operator/networks.ts";
 import { isStoreWritable } from "../../operator/store-health.ts";
 import { storePaths } from "../../store/paths.ts";
 import { markFailed } from "../shared/options.ts";

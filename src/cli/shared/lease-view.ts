@@ -3,8 +3,7 @@ import { podName } from "../../core/lease.ts";
 import type { State } from "../../rules/verdict.ts";
 import type { Host } from "../../host/host.ts";
 import type { Judgement } from "../../reclaim/judge.ts";
-import { formatAge, shortId, STATE_COLOURS } from "./terminal.ts";
-import type { Cell } from "./terminal.ts";
+import { formatAge, shortId, STATE_COLOURS, type Cell } from "./terminal.ts";
 
 /** These fields are a public interface. */
 export interface LeaseView {

@@ -1,17 +1,14 @@
 // What the commands share: their flags, their exit codes, and finding the networks.
 import fs from "node:fs";
 import path from "node:path";
-import { InvalidArgumentError, Option } from "commander";
-import type { Command } from "commander";
+import { InvalidArgumentError, Option, type Command } from "commander";
 import { messageOf } from "../../core/errors.ts";
 import { PROGRAM } from "../../core/versions.ts";
 import { bestEffort } from "../../host/files.ts";
 import { openHost } from "../../host/host.ts";
 import { logLine } from "../../host/output.ts";
-import { findNetworks } from "../../operator/networks.ts";
-import type { NetworkFilter } from "../../operator/networks.ts";
-import { openSession } from "../../store/session.ts";
-import type { Session } from "../../store/session.ts";
+import { findNetworks, type NetworkFilter } from "../../operator/networks.ts";
+import { openSession, type Session } from "../../store/session.ts";
 
 export const ExitCode = { success: 0, failure: 1, usage: 2 } as const;
 

@@ -1,16 +1,13 @@
 // What `install` and `uninstall` share: their flags, and how they tell what they did.
 import path from "node:path";
-import { Argument, InvalidArgumentError } from "commander";
-import type { Command } from "commander";
+import { Argument, InvalidArgumentError, type Command } from "commander";
 import { errnoOf, ErrorCode, Failure, messageOf } from "../../core/errors.ts";
 import type { PlatformName } from "../../host/known-paths.ts";
 import type { Change } from "../../install/changes.ts";
 import type { Outcome } from "../../install/install.ts";
-import { PLATFORM_NAMES } from "../../install/sites/find-site.ts";
-import type { Request } from "../../install/sites/find-site.ts";
+import { PLATFORM_NAMES, type Request } from "../../install/sites/find-site.ts";
 import { jsonOption, rootOption } from "./options.ts";
-import { paint, print } from "./terminal.ts";
-import type { Colour } from "./terminal.ts";
+import { paint, print, type Colour } from "./terminal.ts";
 
 export interface SiteOptions extends Request {
   readonly json?: boolean;

@@ -1,13 +1,21 @@
 // A bridge that still has the gateway address of an earlier subnet.
-import { contains, formatCidr, parseAddress, spanOf } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
+import { contains, formatCidr, parseAddress, spanOf, type Cidr } from "../../core/address.ts";
 import { cidrsOverlap } from "../../core/subnets.ts";
 import { plural } from "../../core/text.ts";
 import type { Facts } from "../facts/facts.ts";
-import { describeLease, fail, ok, orElse, shellWord, skipped, some, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
-import { gatewaysOf } from "../facts/pod-networks.ts";
-import type { PodNetwork } from "../facts/pod-networks.ts";
+import {
+  describeLease,
+  fail,
+  ok,
+  orElse,
+  shellWord,
+  skipped,
+  some,
+  unreadable,
+  warn,
+  type Finding,
+} from "../finding.ts";
+import { gatewaysOf, type PodNetwork } from "../facts/pod-networks.ts";
 
 const listed = (cidrs: readonly Cidr[]): string => cidrs.map(formatCidr).join(" and ");
 

@@ -1,13 +1,10 @@
 // Ranges that are full, or nearly.
 import { describeTally } from "../../rules/verdict.ts";
-import { usageOf } from "../../operator/usage.ts";
-import type { RangeUsage } from "../../operator/usage.ts";
+import { usageOf, type RangeUsage } from "../../operator/usage.ts";
 import { isFreedBySweep, sweepAdvice } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
-import { commandFor, fail, ok, orElse, skipped, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
-import { forEachNetwork } from "../facts/inspection.ts";
-import type { Inspection } from "../facts/inspection.ts";
+import { commandFor, fail, ok, orElse, skipped, warn, type Finding } from "../finding.ts";
+import { forEachNetwork, type Inspection } from "../facts/inspection.ts";
 
 const NEARLY_FULL_PERCENT = 90n;
 

@@ -1,13 +1,10 @@
 // Pod and service CIDRs that hide part of the node's own network, or each other.
-import { spanOf } from "../../core/address.ts";
-import type { Cidr, Span } from "../../core/address.ts";
+import { spanOf, type Cidr, type Span } from "../../core/address.ts";
 import { cidrsOverlap, findFreeSubnet, formatSubnet, isSameSubnet, isWithin } from "../../core/subnets.ts";
 import type { Facts } from "../facts/facts.ts";
-import { fail, ok, skipped, some, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { fail, ok, skipped, some, unreadable, warn, type Finding } from "../finding.ts";
 import type { Sourced } from "../facts/gathered.ts";
-import { readSurroundings } from "../facts/surroundings.ts";
-import type { Neighbour } from "../facts/surroundings.ts";
+import { readSurroundings, type Neighbour } from "../facts/surroundings.ts";
 
 /** The cluster's DNS is at this offset in the service CIDR, and a node may use it. */
 const CLUSTER_DNS_OFFSET = 10n;

@@ -8,10 +8,8 @@ import { plural } from "../../core/text.ts";
 import { followLinks } from "../../reclaim/collect/survey.ts";
 import { reachTest } from "../../reclaim/inventory.ts";
 import type { Facts } from "../facts/facts.ts";
-import { commandFor, fail, ok, orElse, skipped, some } from "../finding.ts";
-import type { Finding } from "../finding.ts";
-import { forEachNetwork, partialView } from "../facts/inspection.ts";
-import type { Inspection } from "../facts/inspection.ts";
+import { commandFor, fail, ok, orElse, skipped, some, type Finding } from "../finding.ts";
+import { forEachNetwork, partialView, type Inspection } from "../facts/inspection.ts";
 
 /** Names a netns by its pod, its path or a process, whichever are known. */
 function netnsNamer({ session: { host, network }, assessment }: Inspection): (inode: number) => string {

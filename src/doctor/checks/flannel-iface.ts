@@ -7,15 +7,13 @@ import {
   microk8sLaunches,
   microk8sRunsFlannel,
   hostNetworkLaunches,
+  type Launch,
 } from "../../platform/components.ts";
-import type { Launch } from "../../platform/components.ts";
-import { k3sValue } from "../../platform/k3s-config.ts";
-import type { K3sConfig } from "../../platform/k3s-config.ts";
+import { k3sValue, type K3sConfig } from "../../platform/k3s-config.ts";
 import type { Interface } from "../../host/net/interfaces.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
-import { fail, ok, orElse, shellWord, skipped, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, unreadable, warn, type Finding } from "../finding.ts";
 import { attempt, merge } from "../facts/gathered.ts";
 import { isComputed, k3sSetting } from "../facts/settings.ts";
 import { describeAddresses, holderOf, uplinksOf } from "../facts/surroundings.ts";

@@ -2,10 +2,8 @@
 import { messageOf } from "../../core/errors.ts";
 import type { Facts } from "../facts/facts.ts";
 import { awaitsConfig } from "../facts/runtime-setups.ts";
-import { chainOf, loadAsRuntime } from "../facts/winners.ts";
-import type { Winner } from "../facts/winners.ts";
-import { fail, isDenied, orElse, skipped, unreadable } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { chainOf, loadAsRuntime, type Winner } from "../facts/winners.ts";
+import { fail, isDenied, orElse, skipped, unreadable, type Finding } from "../finding.ts";
 import { judgeKeys } from "./install/keys.ts";
 import { judgeNextStart } from "./install/next-start.ts";
 import { judgeChain, judgePrograms, judgeTools } from "./install/programs.ts";

@@ -2,18 +2,26 @@
 import { podName } from "../../core/lease.ts";
 import { plural } from "../../core/text.ts";
 import { wallTimeOf } from "../../host/proc/identity.ts";
-import { describeTally } from "../../rules/verdict.ts";
-import type { State } from "../../rules/verdict.ts";
+import { describeTally, type State } from "../../rules/verdict.ts";
 import type { Judgement } from "../../reclaim/judge.ts";
 import { readEventLog } from "../../store/events.ts";
 import { objectionTo } from "../../operator/release-by-hand.ts";
 import { isFreedBySweep, sweepAdvice } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
-import { AS_ROOT, commandFor, describeLease, ok, orElse, shellWord, some, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import {
+  AS_ROOT,
+  commandFor,
+  describeLease,
+  ok,
+  orElse,
+  shellWord,
+  some,
+  unreadable,
+  warn,
+  type Finding,
+} from "../finding.ts";
 import { attempt } from "../facts/gathered.ts";
-import { forEachNetwork, partialView } from "../facts/inspection.ts";
-import type { Inspection } from "../facts/inspection.ts";
+import { forEachNetwork, partialView, type Inspection } from "../facts/inspection.ts";
 
 const RECENT_MINUTES = 10;
 const SANDBOXES_HELD = 3;

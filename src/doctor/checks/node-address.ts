@@ -1,6 +1,5 @@
 // A node that does not have the address by which the cluster knows it, or that has another node's.
-import { formatAddress, formatCidr, isSameAddress, parseAddress } from "../../core/address.ts";
-import type { Address } from "../../core/address.ts";
+import { formatAddress, formatCidr, isSameAddress, parseAddress, type Address } from "../../core/address.ts";
 import { bestEffort } from "../../host/files.ts";
 import type { ClusterNode } from "../../platform/formats/node-list.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
@@ -9,8 +8,7 @@ import { attempt, attemptEach, merge } from "../facts/gathered.ts";
 import { flagSetting, k3sSetting, launchesOf, parseSettings } from "../facts/settings.ts";
 import { describeAddresses, holderOf, isClusterDevice } from "../facts/surroundings.ts";
 import { findThisNode } from "../facts/this-node.ts";
-import { fail, ok, orElse, shellWord, skipped, unreadable } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, unreadable, type Finding } from "../finding.ts";
 
 function judgeOwn(network: NodeNetwork, address: Address, source: string, fix: string): Finding {
   const subject = `${source} is ${formatAddress(address)}`;

@@ -1,16 +1,13 @@
 // A node with no subnet for its pods, or with the wrong one.
-import { contains, parseAddress, spanOf } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
+import { contains, parseAddress, spanOf, type Cidr } from "../../core/address.ts";
 import { formatSubnet, isWithin } from "../../core/subnets.ts";
 import { plural } from "../../core/text.ts";
 import { isAbsence } from "../../host/files.ts";
 import { PLATFORMS } from "../../host/known-paths.ts";
 import { restartFlanneld } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
-import { describeLease, fail, isDenied, ok, orElse, skipped, some, unreadable } from "../finding.ts";
-import type { Finding } from "../finding.ts";
-import { distinct, fromFlag } from "../facts/gathered.ts";
-import type { Sourced } from "../facts/gathered.ts";
+import { describeLease, fail, isDenied, ok, orElse, skipped, some, unreadable, type Finding } from "../finding.ts";
+import { distinct, fromFlag, type Sourced } from "../facts/gathered.ts";
 import type { Inspection } from "../facts/inspection.ts";
 import type { PodNetwork } from "../facts/pod-networks.ts";
 import { checkNodes, NEW_SUBNET } from "./pod-cidr/nodes.ts";

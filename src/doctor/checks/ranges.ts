@@ -8,8 +8,7 @@ import { takesNodeSubnets } from "../../platform/formats/conflist.ts";
 import { whyNoIpv6 } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { PodNetwork } from "../facts/pod-networks.ts";
-import { fail, ok, orElse, skipped, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { fail, ok, orElse, skipped, unreadable, warn, type Finding } from "../finding.ts";
 
 function judgeEnds(file: string, { exclude }: Config, range: Range): Finding[] {
   const { family, subnet } = range;

@@ -2,8 +2,7 @@
 import { bestEffort } from "../../host/files.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { RuntimeState } from "../facts/runtimes.ts";
-import { fail, ok, orElse, shellWord, skipped } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, type Finding } from "../finding.ts";
 
 function serviceOf(facts: Facts, { platform, evidence }: RuntimeState): string {
   if (platform === "k3s") return bestEffort(facts.k3s)?.launch?.service ?? "k3s";

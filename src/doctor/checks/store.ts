@@ -3,18 +3,15 @@ import path from "node:path";
 import { plural } from "../../core/text.ts";
 import { CACHE_FOLDERS } from "../../host/runtime/cni-cache.ts";
 import { PLATFORMS } from "../../host/known-paths.ts";
-import { storeHealth, writeObstacle } from "../../operator/store-health.ts";
-import type { WriteObstacle } from "../../operator/store-health.ts";
+import { storeHealth, writeObstacle, type WriteObstacle } from "../../operator/store-health.ts";
 import type { Session } from "../../store/session.ts";
 import type { Facts } from "../facts/facts.ts";
 import { attempt } from "../facts/gathered.ts";
 import { NO_NETWORKS } from "../facts/inspection.ts";
 import { findStuckHolders, STUCK_SECONDS } from "../facts/lock-holders.ts";
-import { flannelDataDirOf } from "../facts/pod-networks.ts";
-import type { PodNetwork } from "../facts/pod-networks.ts";
+import { flannelDataDirOf, type PodNetwork } from "../facts/pod-networks.ts";
 import { findTornFiles } from "../facts/torn-files.ts";
-import { fail, ok, orElse, shellWord, some, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, some, unreadable, warn, type Finding } from "../finding.ts";
 
 function judgeObstacle({ path: folder, kind }: WriteObstacle, report: typeof fail, effect: string): Finding {
   const word = shellWord(folder);

@@ -3,12 +3,9 @@ import { PROGRAM } from "../../core/versions.ts";
 import { readConflist } from "../../platform/conflists.ts";
 import { isOutsideNodeNetns } from "../../host/proc/vantage.ts";
 import type { Facts } from "../facts/facts.ts";
-import { loadAsRuntime } from "../facts/winners.ts";
-import type { Winner } from "../facts/winners.ts";
-import { AS_ROOT, fail, ok, orElse, skipped, some, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
-import { runTrial } from "../trial/trial.ts";
-import type { Trial } from "../trial/trial.ts";
+import { loadAsRuntime, type Winner } from "../facts/winners.ts";
+import { AS_ROOT, fail, ok, orElse, skipped, some, unreadable, warn, type Finding } from "../finding.ts";
+import { runTrial, type Trial } from "../trial/trial.ts";
 
 /** These look the pod up in the API server, where the trial's is not. */
 const NEEDS_A_REAL_POD = /^(calico|cilium|multus|aws-cni|azure-vnet|ovn-k8s|kube-ovn|antrea)/;

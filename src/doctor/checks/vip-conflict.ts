@@ -1,18 +1,14 @@
 // A virtual IP that is also somebody's own address.
 import { contains, formatAddress, formatCidr, formatSpan, isSameAddress } from "../../core/address.ts";
-import { parseAddress, parseAddressOrCidr, parseSpan, spanOf } from "../../core/address.ts";
-import type { Address, Span } from "../../core/address.ts";
+import { parseAddress, parseAddressOrCidr, parseSpan, spanOf, type Address, type Span } from "../../core/address.ts";
 import { splitList } from "../../platform/formats/flag-words.ts";
 import { formatSubnet, isHostCidr, isSameSubnet } from "../../core/subnets.ts";
-import { manifestFiles, readManifest } from "../../platform/components.ts";
-import type { Launch } from "../../platform/components.ts";
+import { manifestFiles, readManifest, type Launch } from "../../platform/components.ts";
 import type { Interface, InterfaceAddress } from "../../host/net/interfaces.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
-import { fail, ok, orElse, skipped, unreadable } from "../finding.ts";
-import type { Finding } from "../finding.ts";
-import { attempt, attemptEach, distinct, fromFlag } from "../facts/gathered.ts";
-import type { Gathered, Sourced } from "../facts/gathered.ts";
+import { fail, ok, orElse, skipped, unreadable, type Finding } from "../finding.ts";
+import { attempt, attemptEach, distinct, fromFlag, type Gathered, type Sourced } from "../facts/gathered.ts";
 import { flagSetting, k3sSetting, launchesOf, parseSettings } from "../facts/settings.ts";
 
 const MOVE_THE_VIP =

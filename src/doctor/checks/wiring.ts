@@ -1,20 +1,27 @@
 // Bridges and master interfaces that do not connect their pods.
-import { formatCidr } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
+import { formatCidr, type Cidr } from "../../core/address.ts";
 import { cidrsOverlap } from "../../core/subnets.ts";
 import { plural, quote } from "../../core/text.ts";
 import type { Interface } from "../../host/net/interfaces.ts";
-import { hasLostMac } from "../../platform/node-network.ts";
-import type { NodeNetwork } from "../../platform/node-network.ts";
+import { hasLostMac, type NodeNetwork } from "../../platform/node-network.ts";
 import { isReclaimable } from "../../rules/verdict.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Inspection } from "../facts/inspection.ts";
 import { findLooseVeths } from "../facts/loose-veths.ts";
-import { gatewaysOf } from "../facts/pod-networks.ts";
-import type { PodNetwork } from "../facts/pod-networks.ts";
+import { gatewaysOf, type PodNetwork } from "../facts/pod-networks.ts";
 import { describeAddresses } from "../facts/surroundings.ts";
-import { describeLease, fail, ok, orElse, shellWord, skipped, some, unreadable, warn } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import {
+  describeLease,
+  fail,
+  ok,
+  orElse,
+  shellWord,
+  skipped,
+  some,
+  unreadable,
+  warn,
+  type Finding,
+} from "../finding.ts";
 
 /** The bridge plugin gives a bridge one IPv4 address, and no two IPv6 addresses that overlap. */
 function isRival(one: Cidr, other: Cidr): boolean {

@@ -1,16 +1,13 @@
 // The cluster's pod and service CIDRs, from wherever this node has them written down.
-import { parseCidr } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
-import { parseFlannelNetConf } from "../../platform/formats/flannel-net-conf.ts";
-import type { FlannelNetConf } from "../../platform/formats/flannel-net-conf.ts";
+import { parseCidr, type Cidr } from "../../core/address.ts";
+import { parseFlannelNetConf, type FlannelNetConf } from "../../platform/formats/flannel-net-conf.ts";
 import { formatSubnet } from "../../core/subnets.ts";
 import { MICROK8S_ARGS, microk8sRunsFlannel, hostNetworkLaunches } from "../../platform/components.ts";
 import { readNodeFile } from "../../platform/conflists.ts";
 import { bestEffort, unlessAbsent } from "../../host/files.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
 import { K3S_HOME } from "../../host/known-paths.ts";
-import { attempt, attemptEach, distinct, fromFlag, merge } from "./gathered.ts";
-import type { Gathered, Sourced } from "./gathered.ts";
+import { attempt, attemptEach, distinct, fromFlag, merge, type Gathered, type Sourced } from "./gathered.ts";
 import type { Given } from "./given.ts";
 import type { PodNetwork } from "./pod-networks.ts";
 import { flannelConfigMapFile } from "./runtime-setups.ts";

@@ -1,11 +1,9 @@
 // The verdicts on each network's leases, which several checks share.
 import { messageOf } from "../../core/errors.ts";
-import { inspect } from "../../reclaim/judge.ts";
-import type { Assessment, Judgement } from "../../reclaim/judge.ts";
+import { inspect, type Assessment, type Judgement } from "../../reclaim/judge.ts";
 import type { Session } from "../../store/session.ts";
 import { isHeld, sortedByAddress } from "../../operator/usage.ts";
-import { AS_ROOT, fail, isDenied, skipped, toolFailed } from "../finding.ts";
-import type { Finding } from "../finding.ts";
+import { AS_ROOT, fail, isDenied, skipped, toolFailed, type Finding } from "../finding.ts";
 import type { Gathered } from "./gathered.ts";
 
 export interface Inspection {

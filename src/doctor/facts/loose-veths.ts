@@ -2,8 +2,7 @@
 import { formatAddress } from "../../core/address.ts";
 import { netnsOf } from "../../core/lease.ts";
 import { bestEffort, listFolder, underRoot } from "../../host/files.ts";
-import { readInterfaces } from "../../host/net/interfaces.ts";
-import type { Interface } from "../../host/net/interfaces.ts";
+import { readInterfaces, type Interface } from "../../host/net/interfaces.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Judgement } from "../../reclaim/judge.ts";
 import { isReclaimable } from "../../rules/verdict.ts";

@@ -1,8 +1,7 @@
 // The networks that the node's configs describe, with flannel's subnet and the bridge of each.
 import fs from "node:fs";
 import * as z from "zod/mini";
-import { isCanonical } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
+import { isCanonical, type Cidr } from "../../core/address.ts";
 import { ownKeys } from "../../core/config-schema.ts";
 import type { Config } from "../../core/config.ts";
 import { PROGRAM } from "../../core/versions.ts";
@@ -11,12 +10,17 @@ import { PLATFORMS } from "../../host/known-paths.ts";
 import type { NetworkFilter } from "../../operator/networks.ts";
 import { microk8sRunsFlannel } from "../../platform/components.ts";
 import { configFilesIn, configFolders, readConflist, readSubnetEnv, subnetFileOf } from "../../platform/conflists.ts";
-import { allocatingPlugin, ipamConfigOf, ipamTypeOf, takesNodeSubnets } from "../../platform/formats/conflist.ts";
-import type { Conflist, Plugin } from "../../platform/formats/conflist.ts";
+import {
+  allocatingPlugin,
+  ipamConfigOf,
+  ipamTypeOf,
+  takesNodeSubnets,
+  type Conflist,
+  type Plugin,
+} from "../../platform/formats/conflist.ts";
 import type { SubnetEnv } from "../../platform/formats/subnet-env.ts";
 import { storePaths } from "../../store/paths.ts";
-import { attemptEach } from "./gathered.ts";
-import type { Gathered } from "./gathered.ts";
+import { attemptEach, type Gathered } from "./gathered.ts";
 import type { Winner } from "./winners.ts";
 
 const switchSchema = z.catch(z.nullish(z.boolean()), undefined);

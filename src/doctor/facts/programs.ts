@@ -2,8 +2,7 @@
 import { PROGRAM } from "../../core/versions.ts";
 import { askPluginVersions, askProgramVersion } from "../../platform/plugin-version.ts";
 import type { Seen } from "../../rules/observations.ts";
-import { chainOf, findProgram } from "./winners.ts";
-import type { Winner } from "./winners.ts";
+import { chainOf, findProgram, type Winner } from "./winners.ts";
 
 export interface CalledProgram {
   readonly file: string;

@@ -1,18 +1,14 @@
 // Where the node's runtime takes its network config and its plugins from, and what rewrites that config.
 import path from "node:path";
 import { bestEffort, listFolder, underRoot, unlessAbsent } from "../../host/files.ts";
-import { K3S_HOME, PLATFORMS } from "../../host/known-paths.ts";
-import type { PlatformName } from "../../host/known-paths.ts";
+import { K3S_HOME, PLATFORMS, type PlatformName } from "../../host/known-paths.ts";
 import { MICROK8S_ARGS, nodeLaunches } from "../../platform/components.ts";
 import { configFilesIn, readNodeFile } from "../../platform/conflists.ts";
-import { parseContainerdConfig } from "../../platform/formats/containerd-config.ts";
-import type { ContainerdConfig } from "../../platform/formats/containerd-config.ts";
+import { parseContainerdConfig, type ContainerdConfig } from "../../platform/formats/containerd-config.ts";
 import { flagValues } from "../../platform/formats/flag-words.ts";
-import { k3sValue } from "../../platform/k3s-config.ts";
-import type { K3sConfig } from "../../platform/k3s-config.ts";
+import { k3sValue, type K3sConfig } from "../../platform/k3s-config.ts";
 import { existsOnNode, targetOf } from "../../platform/node-files.ts";
-import { attempt, merge } from "./gathered.ts";
-import type { Gathered } from "./gathered.ts";
+import { attempt, merge, type Gathered } from "./gathered.ts";
 import type { Given } from "./given.ts";
 
 const KUBELET_PODS = "/var/lib/kubelet/pods";

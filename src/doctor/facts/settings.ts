@@ -2,11 +2,15 @@
 import { ErrorCode, Failure } from "../../core/errors.ts";
 import { flagValues, splitList } from "../../platform/formats/flag-words.ts";
 import { quote } from "../../core/text.ts";
-import { manifestFiles, manifestLaunches, microk8sLaunches, hostNetworkLaunches } from "../../platform/components.ts";
-import type { Launch } from "../../platform/components.ts";
+import {
+  manifestFiles,
+  manifestLaunches,
+  microk8sLaunches,
+  hostNetworkLaunches,
+  type Launch,
+} from "../../platform/components.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
-import { attempt, attemptEach, merge } from "./gathered.ts";
-import type { Gathered, Sourced } from "./gathered.ts";
+import { attempt, attemptEach, merge, type Gathered, type Sourced } from "./gathered.ts";
 
 export function launchesOf(root: string, program: string): Gathered<Launch> {
   const files = attempt(() => manifestFiles(root));

@@ -1,19 +1,25 @@
 // The addresses that a node must be able to reach, apart from the cluster's own interfaces and routes.
-import { contains, formatAddress, formatCidr, isSameAddress, parseAddress, spanOf } from "../../core/address.ts";
-import type { Address, Cidr } from "../../core/address.ts";
+import {
+  contains,
+  formatAddress,
+  formatCidr,
+  isSameAddress,
+  parseAddress,
+  spanOf,
+  type Address,
+  type Cidr,
+} from "../../core/address.ts";
 import { linesOf } from "../../platform/formats/edited-file.ts";
 import type { Range } from "../../core/ranges.ts";
 import { parseResolvConf } from "../../core/resolv-conf.ts";
 import { cidrsOverlap, formatSubnet, hostCidr, isHostCidr, isSameSubnet, isWithin } from "../../core/subnets.ts";
 import { readNodeFile } from "../../platform/conflists.ts";
 import { unlessAbsent } from "../../host/files.ts";
-import { readRules } from "../../platform/node-network.ts";
+import { readRules, type NodeNetwork, type Route, type Rule } from "../../platform/node-network.ts";
 import type { Interface } from "../../host/net/interfaces.ts";
-import type { NodeNetwork, Route, Rule } from "../../platform/node-network.ts";
 import { some } from "../finding.ts";
 import type { Facts } from "./facts.ts";
-import { attemptEach } from "./gathered.ts";
-import type { Gathered } from "./gathered.ts";
+import { attemptEach, type Gathered } from "./gathered.ts";
 
 /** flannel's, kube-proxy's, the DNS cache's, the ptp plugin's, and those of the CNIs that flannel is most often swapped for. */
 const CLUSTER_DEVICE =

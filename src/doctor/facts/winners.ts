@@ -13,15 +13,14 @@ import {
   ipamTypeOf,
   parseConflist,
   runtimeObjection,
+  type Conflist,
 } from "../../platform/formats/conflist.ts";
-import type { Conflist } from "../../platform/formats/conflist.ts";
 import { hasBom } from "../../platform/formats/edited-file.ts";
 import { copyInMultus, fileBehindMultus, isMultus } from "../../platform/multus.ts";
 import { readEventLog } from "../../store/events.ts";
 import { storePaths } from "../../store/paths.ts";
 import { shellWord } from "../finding.ts";
-import { attemptEach } from "./gathered.ts";
-import type { Gathered } from "./gathered.ts";
+import { attemptEach, type Gathered } from "./gathered.ts";
 import type { Given } from "./given.ts";
 import type { RuntimeSetup } from "./runtime-setups.ts";
 

@@ -2,10 +2,8 @@
 import * as z from "zod/mini";
 import { parseJson, quote } from "../../core/text.ts";
 import type { Plugin } from "../../platform/formats/conflist.ts";
-import { callPlugin } from "../../platform/plugin-call.ts";
-import type { PluginCall, PluginReply } from "../../platform/plugin-call.ts";
-import { findProgram } from "../facts/winners.ts";
-import type { Winner } from "../facts/winners.ts";
+import { callPlugin, type PluginCall, type PluginReply } from "../../platform/plugin-call.ts";
+import { findProgram, type Winner } from "../facts/winners.ts";
 
 /** Longer than our own wait for a lock, so that its error comes first. */
 const CALL_SECONDS = 40;

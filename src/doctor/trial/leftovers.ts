@@ -6,8 +6,7 @@ import { readLocation } from "../../core/config.ts";
 import { parseGoJson } from "../../core/go-json.ts";
 import { parseLeaseText } from "../../core/lease.ts";
 import { bestEffort, listFolder, readBounded, underRoot } from "../../host/files.ts";
-import { allocatingPlugin } from "../../platform/formats/conflist.ts";
-import type { Conflist } from "../../platform/formats/conflist.ts";
+import { allocatingPlugin, type Conflist } from "../../platform/formats/conflist.ts";
 import { storePaths } from "../../store/paths.ts";
 import { flannelDataDirOf } from "../facts/pod-networks.ts";
 

@@ -1,7 +1,6 @@
 // What the trial's netns has once the plugins have answered.
 import * as z from "zod/mini";
-import { formatAddress, isSameAddress, parseAddress, parseAddressOrCidr } from "../../core/address.ts";
-import type { Address } from "../../core/address.ts";
+import { formatAddress, isSameAddress, parseAddress, parseAddressOrCidr, type Address } from "../../core/address.ts";
 import { monotonicSeconds, sleep } from "../../host/clock.ts";
 import { askLink, readNodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";

@@ -7,17 +7,14 @@ import { BUNDLED_TOOL_FOLDERS } from "../../host/known-paths.ts";
 import { ip } from "../../host/net/ip.ts";
 import { deleteLink } from "../../host/net/teardown.ts";
 import { readProc } from "../../host/proc/identity.ts";
-import { readInterfaces } from "../../host/net/interfaces.ts";
+import { readInterfaces, type Interface } from "../../host/net/interfaces.ts";
 import { hasLostMac } from "../../platform/node-network.ts";
-import type { Interface } from "../../host/net/interfaces.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Winner } from "../facts/winners.ts";
-import { addChain, deleteChain } from "./chain.ts";
-import type { PluginFailure } from "./chain.ts";
+import { addChain, deleteChain, type PluginFailure } from "./chain.ts";
 import { watchFiles } from "./leftovers.ts";
 import { openTrialNetns } from "./sandbox.ts";
-import { INTERFACE, observe } from "./observe.ts";
-import type { Observed } from "./observe.ts";
+import { INTERFACE, observe, type Observed } from "./observe.ts";
 
 /** After Ctrl-C, a plugin gets this long to finish by itself. */
 const GRACE_SECONDS = 2;

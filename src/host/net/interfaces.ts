@@ -1,11 +1,9 @@
 // The one reader of network interfaces, for the plugin and the commands alike.
 import * as z from "zod/mini";
-import { parseAddress } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
+import { parseAddress, type Cidr } from "../../core/address.ts";
 import { ToolFailure } from "../../core/errors.ts";
 import { TimeLimitFailure } from "../tools.ts";
-import { ipJson } from "./ip.ts";
-import type { IpOptions } from "./ip.ts";
+import { ipJson, type IpOptions } from "./ip.ts";
 
 const text = z.optional(z.string());
 const number = z.optional(z.number());

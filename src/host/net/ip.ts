@@ -3,8 +3,7 @@ import type * as z from "zod/mini";
 import { messageOf, ToolFailure } from "../../core/errors.ts";
 import { parseJson, unicodeEscape } from "../../core/text.ts";
 import { passOver, requireTool } from "../find-tool.ts";
-import { runTool } from "../tools.ts";
-import type { RunOptions } from "../tools.ts";
+import { runTool, type RunOptions } from "../tools.ts";
 
 export interface IpOptions extends RunOptions {
   /** Without it, `ip` runs on the node. */

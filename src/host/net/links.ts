@@ -10,8 +10,7 @@ import { isInUserNamespace, ownNetns, readProc } from "../proc/identity.ts";
 import { parseLinkNames } from "../proc/parsers.ts";
 import { READER_ENVIRONMENT } from "../proc/reader.ts";
 import type { IsOver } from "../tools.ts";
-import { readInterfaces } from "./interfaces.ts";
-import type { Interface } from "./interfaces.ts";
+import { readInterfaces, type Interface } from "./interfaces.ts";
 import { ip, runInNetns } from "./ip.ts";
 
 function toLink({ name, index, kind, mac, master, peerIndex, addresses }: Interface): Link {

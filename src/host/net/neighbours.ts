@@ -2,8 +2,7 @@
 import os from "node:os";
 import { contains, parseAddress, parseCidr, spanOf } from "../../core/address.ts";
 import { messageOf } from "../../core/errors.ts";
-import { lacksHostEnd } from "../../core/setup.ts";
-import type { Wiring } from "../../core/setup.ts";
+import { lacksHostEnd, type Wiring } from "../../core/setup.ts";
 import type { LinkReply } from "../../rules/observations.ts";
 import { sleep } from "../clock.ts";
 import { bestEffort } from "../files.ts";

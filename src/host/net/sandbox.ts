@@ -2,10 +2,8 @@
 import fs from "node:fs";
 import path from "node:path";
 import { messageOf } from "../../core/errors.ts";
-import { netnsOf } from "../../core/lease.ts";
-import type { Sandbox } from "../../core/lease.ts";
-import { NO, unseen } from "../../rules/evidence.ts";
-import type { Sign } from "../../rules/evidence.ts";
+import { netnsOf, type Sandbox } from "../../core/lease.ts";
+import { NO, unseen, type Sign } from "../../rules/evidence.ts";
 import { bestEffort, isAbsence, underRoot, unlessAbsent } from "../files.ts";
 import { isRunning, kernelSocketOf, ownNetns, statusOf } from "../proc/identity.ts";
 

@@ -4,10 +4,8 @@ import path from "node:path";
 import type { Netns } from "../../core/lease.ts";
 import { bestEffort, underRoot } from "../files.ts";
 import { ownNetns } from "../proc/identity.ts";
-import { runTool } from "../tools.ts";
-import type { IsOver } from "../tools.ts";
-import { ip, ipBatch } from "./ip.ts";
-import type { IpOptions } from "./ip.ts";
+import { runTool, type IsOver } from "../tools.ts";
+import { ip, ipBatch, type IpOptions } from "./ip.ts";
 import { isPresent } from "./sandbox.ts";
 
 const PATHS_PER_UMOUNT = 500;

@@ -1,11 +1,9 @@
 // Who and where this call is: the boot, the node, the process that asked.
 import fs from "node:fs";
 import { ErrorCode, Failure } from "../../core/errors.ts";
-import { TICKS_PER_SECOND } from "../../core/lease.ts";
-import type { NodeIdentity, ProcessIdentity } from "../../core/lease.ts";
+import { TICKS_PER_SECOND, type NodeIdentity, type ProcessIdentity } from "../../core/lease.ts";
 import { bestEffort, unlessAbsent } from "../files.ts";
-import { environmentValue, namespaceInode, parseKernelSocket, parseStat } from "./parsers.ts";
-import type { ProcessStatus } from "./parsers.ts";
+import { environmentValue, namespaceInode, parseKernelSocket, parseStat, type ProcessStatus } from "./parsers.ts";
 
 export const readProc = (file: string): string => fs.readFileSync(`/proc/${file}`, "utf8");
 

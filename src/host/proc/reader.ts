@@ -4,11 +4,9 @@ import type { Readable, Writable } from "node:stream";
 import { ErrorCode, Failure, messageOf } from "../../core/errors.ts";
 import { monotonicSeconds, sleep } from "../clock.ts";
 import { bestEffort } from "../files.ts";
-import { outOfTime, WATCH_INTERVAL_MS } from "../tools.ts";
-import type { IsOver } from "../tools.ts";
+import { outOfTime, WATCH_INTERVAL_MS, type IsOver } from "../tools.ts";
 import { statusOf } from "./identity.ts";
-import { READER_VARIABLE } from "./reader-child.ts";
-import type { Answer, Item, Task, ValueOf } from "./reader-child.ts";
+import { READER_VARIABLE, type Answer, type Item, type Task, type ValueOf } from "./reader-child.ts";
 
 /** Only time that the child spends asleep counts, so a busy node is not taken for a stall. */
 const STALL_MS = 300;

@@ -3,8 +3,7 @@ import type { IncomingHttpHeaders } from "node:http2";
 import { errnoOf, messageOf } from "../../core/errors.ts";
 import { Limit } from "../../core/limits.ts";
 import { monotonicSeconds } from "../clock.ts";
-import { WATCH_INTERVAL_MS } from "../tools.ts";
-import type { IsOver } from "../tools.ts";
+import { WATCH_INTERVAL_MS, type IsOver } from "../tools.ts";
 import { parseSandboxIds } from "./cri-reply.ts";
 
 const TIME_LIMIT_SECONDS = 5;

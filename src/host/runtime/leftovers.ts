@@ -5,15 +5,13 @@ import * as z from "zod/mini";
 import { isValidName } from "../../core/config.ts";
 import { ErrorCode, Failure, messageOf } from "../../core/errors.ts";
 import type { Owner } from "../../core/lease.ts";
-import { toolEnvironmentOf } from "../../core/setup.ts";
-import type { ToolEnvironment } from "../../core/setup.ts";
+import { toolEnvironmentOf, type ToolEnvironment } from "../../core/setup.ts";
 import { parseJson } from "../../core/text.ts";
 import type { CacheEntry, ChainedDel } from "../../rules/observations.ts";
 import { bestEffort, readBounded, underRoot, unlessAbsent } from "../files.ts";
 import { isExecutable, SYSTEM_FOLDERS } from "../find-tool.ts";
 import { BUNDLED_TOOL_FOLDERS, PLATFORMS, PLUGIN_FOLDERS } from "../known-paths.ts";
-import { runProgram, runTool, TimeLimitFailure } from "../tools.ts";
-import type { IsOver } from "../tools.ts";
+import { runProgram, runTool, TimeLimitFailure, type IsOver } from "../tools.ts";
 
 export interface DelContext {
   readonly owner: Owner;

@@ -10,8 +10,7 @@ import { isInUserNamespace, readProc, wallTimeOf } from "../proc/identity.ts";
 import { parseListeningSockets } from "../proc/parsers.ts";
 import { isTrustedUser } from "../proc/trust.ts";
 import type { IsOver } from "../tools.ts";
-import { listPodSandboxes } from "./cri.ts";
-import type { CriReply } from "./cri.ts";
+import { listPodSandboxes, type CriReply } from "./cri.ts";
 
 function socketAt(root: string, socket: string): fs.Stats | undefined {
   const stats = bestEffort(() => fs.statSync(underRoot(root, socket)));

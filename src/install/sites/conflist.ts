@@ -5,8 +5,7 @@ import { configFolders, readConflist } from "../../platform/conflists.ts";
 import { existsOnNode, targetOf } from "../../platform/node-files.ts";
 import { K3S_HOME, KUBELET_PODS, MICROK8S_HOME, PLATFORMS, PLUGIN_FOLDERS } from "../../host/known-paths.ts";
 import { readContainerdPluginFolder, distinctFolders, hasPlugin } from "../../platform/plugin-folders.ts";
-import { refusal } from "./site.ts";
-import type { Site } from "./site.ts";
+import { refusal, type Site } from "./site.ts";
 import { switchOff, switchOn } from "./switch-file.ts";
 
 /** Each home has its own plugins, and rewrites the conflist of this name. */

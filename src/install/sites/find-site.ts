@@ -1,15 +1,13 @@
 // Finds the platform that a run is about.
 import { switchToOurs } from "../ipam-switch.ts";
 import { configFilesIn, readNodeFile } from "../../platform/conflists.ts";
-import { PLATFORMS } from "../../host/known-paths.ts";
-import type { PlatformName } from "../../host/known-paths.ts";
+import { PLATFORMS, type PlatformName } from "../../host/known-paths.ts";
 import type { Settings } from "../settings.ts";
 import { conflistSite, rewriterOf } from "./conflist.ts";
 import { hasK3s, k3sSite } from "./k3s.ts";
 import { hasKubeFlannel, kubeFlannelSite } from "./kube-flannel.ts";
 import { hasMicrok8s, microk8sSite } from "./microk8s.ts";
-import { refusal } from "./site.ts";
-import type { Site } from "./site.ts";
+import { refusal, type Site } from "./site.ts";
 
 const SITES: Record<PlatformName, { isHere: (root: string) => boolean; open: (root: string) => Site }> = {
   microk8s: { isHere: hasMicrok8s, open: microk8sSite },

@@ -3,21 +3,18 @@
 // Some releases ignore that setting, so a link to the file also sorts before the one that k3s writes.
 import path from "node:path";
 import { linesOf } from "../../platform/formats/edited-file.ts";
-import { parseK3sYaml } from "../../platform/formats/k3s-settings.ts";
-import type { K3sSetting } from "../../platform/formats/k3s-settings.ts";
+import { parseK3sYaml, type K3sSetting } from "../../platform/formats/k3s-settings.ts";
 import { quote } from "../../core/text.ts";
 import { PROGRAM } from "../../core/versions.ts";
 import { configFilesIn } from "../../platform/conflists.ts";
-import { k3sValue, readK3sConfig } from "../../platform/k3s-config.ts";
-import type { K3sConfig } from "../../platform/k3s-config.ts";
+import { k3sValue, readK3sConfig, type K3sConfig } from "../../platform/k3s-config.ts";
 import { existsOnNode, hasEntry, linkTargetOf, readEditable, targetOf } from "../../platform/node-files.ts";
 import { readContainerdPluginFolder, hasPlugin } from "../../platform/plugin-folders.ts";
 import type { Edit } from "../changes.ts";
 import { switchToHostLocal } from "../ipam-switch.ts";
 import { fileNamesOurs } from "../plugin-users.ts";
 import type { WantedSettings } from "../settings.ts";
-import { refusal } from "./site.ts";
-import type { Past, Plan, Site } from "./site.ts";
+import { refusal, type Past, type Plan, type Site } from "./site.ts";
 import { switchOff, switchOn } from "./switch-file.ts";
 
 const KEY = "flannel-cni-conf";

@@ -7,8 +7,7 @@ import { MICROK8S_HOME, PLATFORMS } from "../../host/known-paths.ts";
 import { readContainerdPluginFolder, distinctFolders } from "../../platform/plugin-folders.ts";
 import { MICROK8S_SNAP } from "../../platform/plugin-version.ts";
 import type { WantedSettings } from "../settings.ts";
-import { refusal } from "./site.ts";
-import type { Past, Plan, Site } from "./site.ts";
+import { refusal, type Past, type Plan, type Site } from "./site.ts";
 import { switchOff, switchOn } from "./switch-file.ts";
 
 const CURRENT = `${MICROK8S_HOME}/current`;

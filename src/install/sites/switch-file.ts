@@ -3,8 +3,7 @@ import { readEditable } from "../../platform/node-files.ts";
 import type { Edit } from "../changes.ts";
 import { namesOurs, switchToHostLocal, switchToOurs, withMissingSettings, withSettings } from "../ipam-switch.ts";
 import type { WantedSettings } from "../settings.ts";
-import { refusal } from "./site.ts";
-import type { Past } from "./site.ts";
+import { refusal, type Past } from "./site.ts";
 
 export type Switch = Edit & { readonly after: string };
 

@@ -1,8 +1,7 @@
 // A runtime's network config file: a conflist, or the single plugin of a .conf.
 import * as z from "zod/mini";
 import type { Cidr } from "../../core/address.ts";
-import { readConfig } from "../../core/config.ts";
-import type { Config } from "../../core/config.ts";
+import { readConfig, type Config } from "../../core/config.ts";
 import { parseEditedJson } from "./edited-file.ts";
 import { ErrorCode, Failure } from "../../core/errors.ts";
 import { parseGoJson } from "../../core/go-json.ts";

@@ -1,6 +1,5 @@
 // Files that people edit by hand: they come with a BOM, CRLF or stray quotes, and an error has to name the line.
-import { parse, printParseErrorCode } from "jsonc-parser";
-import type { ParseError } from "jsonc-parser";
+import { parse, printParseErrorCode, type ParseError } from "jsonc-parser";
 import { ErrorCode, Failure } from "../../core/errors.ts";
 
 export const hasBom = (text: string): boolean => text.startsWith("\uFEFF");

@@ -1,7 +1,6 @@
 // The output of `kubectl get nodes -o json`, or of `kubectl get node NAME -o json`.
 import * as z from "zod/mini";
-import { parseAddress, parseCidr } from "../../core/address.ts";
-import type { Address, Cidr } from "../../core/address.ts";
+import { parseAddress, parseCidr, type Address, type Cidr } from "../../core/address.ts";
 import { parseEditedJson } from "./edited-file.ts";
 import { ErrorCode, Failure } from "../../core/errors.ts";
 import { quote } from "../../core/text.ts";

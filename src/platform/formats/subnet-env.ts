@@ -1,6 +1,5 @@
 // flanneld's subnet.env, read as flannel's CNI plugin reads it: literally, and not as a shell would.
-import { parseCidr } from "../../core/address.ts";
-import type { Cidr } from "../../core/address.ts";
+import { parseCidr, type Cidr } from "../../core/address.ts";
 import { ErrorCode, Failure } from "../../core/errors.ts";
 import { quote } from "../../core/text.ts";
 import { assertUtf8, failureAt } from "./edited-file.ts";

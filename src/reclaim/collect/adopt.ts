@@ -1,16 +1,21 @@
 // Gives every lease a record: its own, or one pieced together for a lease that host-local made.
 import { messageOf } from "../../core/errors.ts";
-import { belongsTo, isSameOwner, netnsOf } from "../../core/lease.ts";
-import type { Lease, LeaseRecord, NodeIdentity, Sandbox } from "../../core/lease.ts";
+import {
+  belongsTo,
+  isSameOwner,
+  netnsOf,
+  type Lease,
+  type LeaseRecord,
+  type NodeIdentity,
+  type Sandbox,
+} from "../../core/lease.ts";
 import type { Setup, Wiring } from "../../core/setup.ts";
 import type { Host } from "../../host/host.ts";
 import type { Cache } from "../../host/runtime/cni-cache.ts";
 import { inParallel } from "../../host/tools.ts";
-import { NO, unseen } from "../../rules/evidence.ts";
-import type { Sign } from "../../rules/evidence.ts";
+import { NO, unseen, type Sign } from "../../rules/evidence.ts";
 import type { CacheEntry } from "../../rules/observations.ts";
-import { isVethKnown } from "../../rules/wire-signs.ts";
-import type { Attached } from "../../rules/wire-signs.ts";
+import { isVethKnown, type Attached } from "../../rules/wire-signs.ts";
 import { newToken } from "../../store/changes.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Namespaces } from "./namespaces.ts";

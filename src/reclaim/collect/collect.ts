@@ -12,8 +12,7 @@ import type { Caller } from "../../rules/evidence.ts";
 import type { Survey } from "../../rules/observations.ts";
 import type { Attachment, Session } from "../../store/session.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { reviewLeases, reviewLostLeases } from "./adopt.ts";
-import type { LeaseUnderReview } from "./adopt.ts";
+import { reviewLeases, reviewLostLeases, type LeaseUnderReview } from "./adopt.ts";
 import { Namespaces } from "./namespaces.ts";
 import { finishSurvey } from "./survey.ts";
 

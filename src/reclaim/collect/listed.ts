@@ -1,13 +1,11 @@
 // What the runtimes say of each lease.
 import { isRuntimeId } from "../../core/lease.ts";
 import type { Host } from "../../host/host.ts";
-import { NO, unseen, yes } from "../../rules/evidence.ts";
-import type { Evidence } from "../../rules/evidence.ts";
+import { NO, unseen, yes, type Evidence } from "../../rules/evidence.ts";
 import { isRuntimeProgram } from "../../rules/runtime.ts";
 import type { Collection } from "./collect.ts";
 import { Runtimes } from "./runtimes.ts";
-import { isIdBack } from "./signs.ts";
-import type { SignedLease } from "./signs.ts";
+import { isIdBack, type SignedLease } from "./signs.ts";
 import { startEvidence } from "./starting.ts";
 
 export interface Listed extends Pick<Evidence, "listed" | "start"> {

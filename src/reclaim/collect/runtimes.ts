@@ -1,8 +1,7 @@
 // Finds the right runtime for each lease, and asks it. A runtime is known by its CRI socket, not by its program.
 import type { LeaseRecord, ProcessIdentity } from "../../core/lease.ts";
 import type { Host } from "../../host/host.ts";
-import { canonicalSocket } from "../../host/runtime/runtimes.ts";
-import type { SocketReply } from "../../host/runtime/runtimes.ts";
+import { canonicalSocket, type SocketReply } from "../../host/runtime/runtimes.ts";
 import type { Listing, Process, Seen } from "../../rules/observations.ts";
 import { isRuntimeProgram, isSameProgram } from "../../rules/runtime.ts";
 import type { LeaseUnderReview } from "./adopt.ts";

@@ -1,13 +1,10 @@
 // Reads a survey for the signs on each lease.
-import { belongsTo, netnsOf } from "../../core/lease.ts";
-import type { LeaseRecord, Netns } from "../../core/lease.ts";
+import { belongsTo, netnsOf, type LeaseRecord, type Netns } from "../../core/lease.ts";
 import { pathBlindSpot } from "../../rules/blind-spot.ts";
-import { anyOf, NO, problemSign, yes } from "../../rules/evidence.ts";
-import type { Evidence, Sign } from "../../rules/evidence.ts";
+import { anyOf, NO, problemSign, yes, type Evidence, type Sign } from "../../rules/evidence.ts";
 import { holderSign, idSign, isInodeReused, scanSign, shimSign, threadSign } from "../../rules/owner-signs.ts";
 import { isVethKnown, wireSign } from "../../rules/wire-signs.ts";
-import { presentInode } from "./adopt.ts";
-import type { LeaseUnderReview } from "./adopt.ts";
+import { presentInode, type LeaseUnderReview } from "./adopt.ts";
 import type { Collection } from "./collect.ts";
 import { addedAt } from "./survey.ts";
 

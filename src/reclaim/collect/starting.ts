@@ -1,6 +1,5 @@
 // The evidence on whether a CRI sandbox with no process can still be starting.
-import { TICKS_PER_SECOND } from "../../core/lease.ts";
-import type { LeaseRecord, ProcessIdentity } from "../../core/lease.ts";
+import { TICKS_PER_SECOND, type LeaseRecord, type ProcessIdentity } from "../../core/lease.ts";
 import type { StartEvidence } from "../../rules/evidence.ts";
 import type { Listing, Survey } from "../../rules/observations.ts";
 import { vethsOf } from "../../rules/wire-signs.ts";

@@ -6,8 +6,7 @@ import type { Link, Survey, UntracedVeth } from "../../rules/observations.ts";
 import { isOnNetwork, nodeEndsOf } from "../../rules/reach.ts";
 import { isVethKnown, untracedVethsOf, vethsOf } from "../../rules/wire-signs.ts";
 import { awaitLinksGone } from "../link-wait.ts";
-import { presentInode } from "./adopt.ts";
-import type { Adoption, LeaseUnderReview } from "./adopt.ts";
+import { presentInode, type Adoption, type LeaseUnderReview } from "./adopt.ts";
 import type { Namespaces } from "./namespaces.ts";
 
 /** Enters as much as it takes to tell where the links of these namespaces lead. */

@@ -5,8 +5,7 @@ import { monotonicSeconds } from "../../host/clock.ts";
 import { bestEffort } from "../../host/files.ts";
 import { requireTool } from "../../host/find-tool.ts";
 import { readProc } from "../../host/proc/identity.ts";
-import { runProgram, TimeLimitFailure } from "../../host/tools.ts";
-import type { IsOver } from "../../host/tools.ts";
+import { runProgram, TimeLimitFailure, type IsOver } from "../../host/tools.ts";
 import type { StorePaths } from "../paths.ts";
 
 /** Whoever can open the file can hold the lock, and with it every pod's start. */

@@ -3,8 +3,7 @@ import lockfile from "proper-lockfile";
 import { errnoOf, ErrorCode, Failure } from "../../core/errors.ts";
 import { monotonicSeconds, sleep } from "../../host/clock.ts";
 import { bestEffort, listFolder } from "../../host/files.ts";
-import { lockDirectory } from "./lock-directory.ts";
-import type { LockDirectory } from "./lock-directory.ts";
+import { lockDirectory, type LockDirectory } from "./lock-directory.ts";
 import { describeOwner, HEARTBEAT_LIMIT_SECONDS, HEARTBEAT_SECONDS, isOwnerDead } from "./lock-owner.ts";
 
 export interface Lock {

@@ -4,8 +4,15 @@ import { test } from "node:test";
 import { writeFlannelConfig } from "../../testbed/containerd.js";
 import { needs } from "../../testbed/needs.js";
 import { CACHE_FOLDER, deleteNetns, makeSandbox, rangeOf } from "../../testbed/network.js";
-import { addThroughChain, BANDWIDTH, delThroughChain, FIREWALL, hostPortTargets } from "../stage/chain.js";
-import { PORTMAP, portMappings } from "../stage/chain.js";
+import {
+  addThroughChain,
+  BANDWIDTH,
+  delThroughChain,
+  FIREWALL,
+  hostPortTargets,
+  PORTMAP,
+  portMappings,
+} from "../stage/chain.js";
 import { bootNetwork, leased } from "../stage/node.js";
 
 const options = needs("root", "plugins", "flannel", "tools");

@@ -15,8 +15,20 @@ import {
 } from "../../testbed/network.js";
 import { until } from "../../testbed/node.js";
 import { startStandInRuntime } from "../../testbed/stand-in-runtime.js";
-import { bootNetwork, DUAL_STACK, FAILS, HOST_LOCAL, leased, linger, putOutOfSight } from "../stage/node.js";
-import { giveOwnStack, runIn, skipDad, startPod, toolsFirstOnPath } from "../stage/node.js";
+import {
+  bootNetwork,
+  DUAL_STACK,
+  FAILS,
+  HOST_LOCAL,
+  leased,
+  linger,
+  putOutOfSight,
+  giveOwnStack,
+  runIn,
+  skipDad,
+  startPod,
+  toolsFirstOnPath,
+} from "../stage/node.js";
 
 const options = needs("plugins");
 

@@ -4,8 +4,16 @@ import { test } from "node:test";
 import { assertFrees, assertKeeps } from "../../testbed/assertions.js";
 import { needs } from "../../testbed/needs.js";
 import { deleteNetns, MAIN_PLUGINS, makeSandbox, rangeOf } from "../../testbed/network.js";
-import { addLanHost, bootNetwork, DUAL_STACK, giveOwnStack, HOST_LOCAL, putOutOfSight } from "../stage/node.js";
-import { skipDad, startPod } from "../stage/node.js";
+import {
+  addLanHost,
+  bootNetwork,
+  DUAL_STACK,
+  giveOwnStack,
+  HOST_LOCAL,
+  putOutOfSight,
+  skipDad,
+  startPod,
+} from "../stage/node.js";
 
 const options = needs("plugins");
 

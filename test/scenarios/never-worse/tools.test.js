@@ -6,8 +6,18 @@ import { needs } from "../../testbed/needs.js";
 import { deleteNetns, rangeOf } from "../../testbed/network.js";
 import { until } from "../../testbed/node.js";
 import { addThroughChain, delThroughChain, hostPortTargets, withHostPort } from "../stage/chain.js";
-import { bootNetwork, FAILS, HANGS, HOST_LOCAL, leak, leased, sideBySide, startPod } from "../stage/node.js";
-import { toolsFirstOnPath, withoutTools } from "../stage/node.js";
+import {
+  bootNetwork,
+  FAILS,
+  HANGS,
+  HOST_LOCAL,
+  leak,
+  leased,
+  sideBySide,
+  startPod,
+  toolsFirstOnPath,
+  withoutTools,
+} from "../stage/node.js";
 
 const BREAKAGES = {
   "is missing": (_, tool) => ({ wrap: withoutTools(tool) }),

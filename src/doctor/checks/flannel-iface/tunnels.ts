@@ -1,13 +1,10 @@
 // The VXLAN devices through which other nodes' pods are reached.
-import { formatAddress } from "../../../core/address.ts";
-import type { Address } from "../../../core/address.ts";
+import { formatAddress, type Address } from "../../../core/address.ts";
 import { messageOf } from "../../../core/errors.ts";
 import type { Interface } from "../../../host/net/interfaces.ts";
-import { readTunnelSource } from "../../../platform/node-network.ts";
-import type { NodeNetwork } from "../../../platform/node-network.ts";
+import { readTunnelSource, type NodeNetwork } from "../../../platform/node-network.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { fail, ok, shellWord, toolFailed, unreadable, warn } from "../../finding.ts";
-import type { Finding } from "../../finding.ts";
+import { fail, ok, shellWord, toolFailed, unreadable, warn, type Finding } from "../../finding.ts";
 import { describeAddresses, holderOf } from "../../facts/surroundings.ts";
 import { restartFlanneld } from "../../advice.ts";
 

@@ -4,14 +4,11 @@ import { quote } from "../../../core/text.ts";
 import { CNI_VERSIONS, PROGRAM } from "../../../core/versions.ts";
 import { bestEffort } from "../../../host/files.ts";
 import { readSubnetEnv, subnetFileOf } from "../../../platform/conflists.ts";
-import { allocatingPlugin } from "../../../platform/formats/conflist.ts";
-import type { Conflist } from "../../../platform/formats/conflist.ts";
+import { allocatingPlugin, type Conflist } from "../../../platform/formats/conflist.ts";
 import { attempt } from "../../facts/gathered.ts";
 import { configAsRead } from "../../facts/pod-networks.ts";
-import { ipamTypesOf } from "../../facts/winners.ts";
-import type { Winner } from "../../facts/winners.ts";
-import { fail, warn } from "../../finding.ts";
-import type { Finding } from "../../finding.ts";
+import { ipamTypesOf, type Winner } from "../../facts/winners.ts";
+import { fail, warn, type Finding } from "../../finding.ts";
 
 /** `lead` starts each message. */
 export function judgeKeys(

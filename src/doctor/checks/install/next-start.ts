@@ -4,10 +4,8 @@ import { PROGRAM } from "../../../core/versions.ts";
 import type { Conflist } from "../../../platform/formats/conflist.ts";
 import { targetOf } from "../../../platform/node-files.ts";
 import { installAdvice } from "../../advice.ts";
-import { chainOf, ipamTypesOf, loadAsRuntime, namesOurs } from "../../facts/winners.ts";
-import type { Winner } from "../../facts/winners.ts";
-import { fail, ok, shellWord, warn } from "../../finding.ts";
-import type { Finding } from "../../finding.ts";
+import { chainOf, ipamTypesOf, loadAsRuntime, namesOurs, type Winner } from "../../facts/winners.ts";
+import { fail, ok, shellWord, warn, type Finding } from "../../finding.ts";
 import { judgeKeys } from "./keys.ts";
 import { judgeChain } from "./programs.ts";
 

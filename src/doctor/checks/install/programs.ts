@@ -6,10 +6,8 @@ import { bestEffort, underRoot } from "../../../host/files.ts";
 import { REQUIRED_TOOLS, SYSTEM_FOLDERS } from "../../../host/find-tool.ts";
 import { installAdvice } from "../../advice.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { findProgram } from "../../facts/winners.ts";
-import type { Winner } from "../../facts/winners.ts";
-import { fail, ok, skipped, some, warn } from "../../finding.ts";
-import type { Finding } from "../../finding.ts";
+import { findProgram, type Winner } from "../../facts/winners.ts";
+import { fail, ok, skipped, some, warn, type Finding } from "../../finding.ts";
 import type { CalledProgram } from "../../facts/programs.ts";
 
 const PACKAGES = { flock: "util-linux", nsenter: "util-linux", ip: "iproute2", umount: "mount" } as const;

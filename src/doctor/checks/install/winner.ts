@@ -5,10 +5,8 @@ import { PROGRAM } from "../../../core/versions.ts";
 import { bestEffort } from "../../../host/files.ts";
 import { readConflist, readSubnetEnv, subnetFileOf } from "../../../platform/conflists.ts";
 import { installAdvice } from "../../advice.ts";
-import { ipamTypesOf, namesOurs, signOfInstall } from "../../facts/winners.ts";
-import type { Winner } from "../../facts/winners.ts";
-import { fail, ok, shellWord, some, warn } from "../../finding.ts";
-import type { Finding } from "../../finding.ts";
+import { ipamTypesOf, namesOurs, signOfInstall, type Winner } from "../../facts/winners.ts";
+import { fail, ok, shellWord, some, warn, type Finding } from "../../finding.ts";
 
 /** The networks that containerd's and CRI-O's packages bring, for a machine that is in no cluster. */
 const SAMPLES = ["containerd-net", "crio"];

@@ -1,6 +1,5 @@
 // The podCIDRs in the cluster's Node objects.
-import { spanOf } from "../../../core/address.ts";
-import type { Cidr } from "../../../core/address.ts";
+import { spanOf, type Cidr } from "../../../core/address.ts";
 import { cidrsOverlap, formatSubnet, isSameSubnet, isWithin } from "../../../core/subnets.ts";
 import { plural } from "../../../core/text.ts";
 import { bestEffort } from "../../../host/files.ts";
@@ -9,8 +8,7 @@ import { takesNodeSubnets } from "../../../platform/formats/conflist.ts";
 import type { ClusterNode } from "../../../platform/formats/node-list.ts";
 import { restartFlanneld } from "../../advice.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { fail, ok, orElse, shellWord, skipped, some } from "../../finding.ts";
-import type { Finding } from "../../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, some, type Finding } from "../../finding.ts";
 import { flagSetting, launchesOf } from "../../facts/settings.ts";
 import { findThisNode } from "../../facts/this-node.ts";
 

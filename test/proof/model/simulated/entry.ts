@@ -2,12 +2,10 @@
 import { runPlugin } from "../../../../src/cni/plugin.ts";
 import { readConfig } from "../../../../src/core/config.ts";
 import { parseGoJson } from "../../../../src/core/go-json.ts";
-import { inspect } from "../../../../src/reclaim/judge.ts";
-import type { Judgement } from "../../../../src/reclaim/judge.ts";
+import { inspect, type Judgement } from "../../../../src/reclaim/judge.ts";
 import { openSession } from "../../../../src/store/session.ts";
 import { monotonicSeconds } from "./clock.ts";
-import { SimulatedHost } from "./host.ts";
-import type { Caller } from "./host.ts";
+import { SimulatedHost, type Caller } from "./host.ts";
 import { surroundWith } from "./store-surroundings.ts";
 import type { World } from "./world.ts";
 

@@ -7,16 +7,13 @@ import type { HolderScan } from "../../../../src/host/proc/scan.ts";
 import type { Cache } from "../../../../src/host/runtime/cni-cache.ts";
 import type { DelContext } from "../../../../src/host/runtime/leftovers.ts";
 import type { SocketReply } from "../../../../src/host/runtime/runtimes.ts";
-import { NEVER_OVER } from "../../../../src/host/tools.ts";
-import type { IsOver } from "../../../../src/host/tools.ts";
-import { NO, unseen, yes } from "../../../../src/rules/evidence.ts";
-import type { Sign } from "../../../../src/rules/evidence.ts";
+import { NEVER_OVER, type IsOver } from "../../../../src/host/tools.ts";
+import { NO, unseen, yes, type Sign } from "../../../../src/rules/evidence.ts";
 import type * as Seen from "../../../../src/rules/observations.ts";
 import { sleep } from "./clock.ts";
 import { answersOn, GATEWAYS, linksOf, LOOPBACK, nodeLinksOf } from "./links.ts";
 import { useTool } from "./tools.ts";
-import { collectGarbage, HOST_NETNS } from "./world.ts";
-import type { Netns, Program, Tool, World } from "./world.ts";
+import { collectGarbage, HOST_NETNS, type Netns, type Program, type Tool, type World } from "./world.ts";
 
 /** The socket of the node's runtime. It is known while that is down, as CRI-O's is. */
 export const NODE_SOCKET = "/run/crio/crio.sock";

@@ -1,7 +1,6 @@
 // The child processes of a simulated node. Each works at once, fails, or hangs.
 import { ErrorCode, Failure } from "../../../../src/core/errors.ts";
-import { outOfTime, TimeLimitFailure } from "../../../../src/host/tools.ts";
-import type { IsOver } from "../../../../src/host/tools.ts";
+import { outOfTime, TimeLimitFailure, type IsOver } from "../../../../src/host/tools.ts";
 import { sleep } from "./clock.ts";
 import type { Tool, World } from "./world.ts";
 

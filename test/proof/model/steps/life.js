@@ -2,8 +2,19 @@
 import fc from "fast-check";
 import { mayBecome } from "../limits.js";
 import { exists, isLiving } from "../sandbox.js";
-import { add, anyAddOptions, anyTraits, del, finishChain, hasNamesake, haunt } from "./actions.js";
-import { inPhase, onSimulated, seldom, startPod } from "./actions.js";
+import {
+  add,
+  anyAddOptions,
+  anyTraits,
+  del,
+  finishChain,
+  hasNamesake,
+  haunt,
+  inPhase,
+  onSimulated,
+  seldom,
+  startPod,
+} from "./actions.js";
 
 /** A chain that never finished leaves no cache entry. */
 function markDead(sandbox) {
