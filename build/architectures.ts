@@ -24,4 +24,5 @@ export function ownArchitecture(): Architecture {
 }
 
 export const executableName = ({ name }: Architecture): string => `host-local-gc-linux-${name}`;
+export const debName = ({ debian }: Architecture): string => `host-local-gc_${debian}.deb`;
 export const portableName = (architecture: Architecture): string => `${executableName(architecture)}-portable.tar.gz`;

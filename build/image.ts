@@ -6,10 +6,11 @@ import path from "node:path";
 import { gzipSync } from "node:zlib";
 import { ONLY_WHERE_NEEDED } from "../src/host/portable.ts";
 import { ARCHITECTURES, portableName, type Architecture } from "./architectures.ts";
-import { projectVersion } from "./project.ts";
 import { assembleImageFiles, ENTRYPOINT } from "./release/image-files.ts";
+import { imageRepository } from "./release/image-name.ts";
 import { IMAGE_ARCHIVE, releaseFolder, sha256, TAR_FLAGS, writeChecksums } from "./release/folder.ts";
 import { scratchFolder } from "./scratch.ts";
+import { nameBuild } from "./version.ts";
 
 interface Descriptor {
   readonly mediaType: string;
@@ -25,7 +26,7 @@ const architectures = ARCHITECTURES.filter((each) => fs.existsSync(path.join(rel
 if (architectures.length === 0) {
   throw new Error(`there is no portable archive in ${release}; build the release on Debian`);
 }
-const version = projectVersion();
+const { version } = nameBuild();
 const layout = scratchFolder();
 
 function addBlob(mediaType: string, content: Buffer | object): Descriptor {
@@ -53,7 +54,7 @@ function addImage(architecture: Architecture): Descriptor & { platform: object }
   return { ...addBlob(MANIFEST, { schemaVersion: 2, mediaType: MANIFEST, config, layers }), platform };
 }
 
-const name = `localhost/host-local-gc:${version}`;
+const name = `${imageRepository()}:${version}`;
 const image = addBlob(INDEX, { schemaVersion: 2, mediaType: INDEX, manifests: architectures.map(addImage) });
 const annotations = { "io.containerd.image.name": name, "org.opencontainers.image.ref.name": name };
 const index = { schemaVersion: 2, mediaType: INDEX, manifests: [{ ...image, annotations }] };

@@ -9,6 +9,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # GitHub's own. It takes the repository's name in lower case.
+  REGISTRY: ghcr.io
+
 jobs:
   test:
     runs-on: ubuntu-24.04
@@ -24,6 +28,9 @@ jobs:
       - name: Allow unprivileged user namespaces
         run: echo 0 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
       - uses: actions/checkout@v4
+        with:
+          # The upgrade tests build the earlier releases from their commits.
+          fetch-depth: 0
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2
         with:
@@ -71,9 +78,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - name: Check that the tag is the package's version
-        run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
-      - run: npm run image
+      - name: Build, for the image that the next job pushes
+        shell: bash
+        run: HOST_LOCAL_GC_IMAGE="$REGISTRY/${GITHUB_REPOSITORY,,}" npm run image
+      - name: Check that the build has the tag's version
+        run: test "$GITHUB_REF_NAME" = "v$(dist/release/host-local-gc-linux-x64 --version | cut -d ' ' -f 2)"
       - uses: actions/upload-artifact@v4
         with:
           name: release
@@ -84,9 +93,10 @@ jobs:
   publish:
     needs: build
     runs-on: ubuntu-24.04
-    timeout-minutes: 10
+    timeout-minutes: 20
     permissions:
       contents: write
+      packages: write
       id-token: write
       attestations: write
     steps:
@@ -97,6 +107,25 @@ jobs:
       - uses: actions/attest-build-provenance@v3
         with:
           subject-checksums: SHA256SUMS
+      - name: Push the image and the chart
+        id: push
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          image=$REGISTRY/${GITHUB_REPOSITORY,,}
+          docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          helm registry login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          skopeo copy --all --preserve-digests --digestfile "$RUNNER_TEMP/digest" \
+            oci-archive:host-local-gc-image.tar "docker://$image:$version"
+          helm push host-local-gc-chart.tgz "oci://$image/charts"
+          echo "image=$image" >>"$GITHUB_OUTPUT"
+          echo "digest=$(cat "$RUNNER_TEMP/digest")" >>"$GITHUB_OUTPUT"
+        env:
+          TOKEN: ${{ github.token }}
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ steps.push.outputs.image }}
+          subject-digest: ${{ steps.push.outputs.digest }}
+          push-to-registry: true
       - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes ./*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -1,7 +1,8 @@
 // All of src/ and its libraries as two CommonJS files: the plugin, and the commands that it loads on demand.
 import path from "node:path";
 import * as esbuild from "esbuild";
-import { currentCommit, PROJECT, projectVersion } from "../project.ts";
+import { PROJECT } from "../project.ts";
+import { nameBuild } from "../version.ts";
 
 export const commandsFileOf = (bundleFile: string): string => bundleFile.replace(/\.cjs$/, ".commands.cjs");
 
@@ -29,6 +30,7 @@ const oneCopyOfNodeModules: esbuild.Plugin = {
 
 /** `outfile` ends in .cjs. */
 export async function bundle(outfile: string): Promise<esbuild.Metafile> {
+  const { version, commit } = nameBuild();
   const { metafile } = await esbuild.build({
     absWorkingDir: PROJECT,
     entryPoints: [
@@ -54,7 +56,7 @@ export async function bundle(outfile: string): Promise<esbuild.Metafile> {
     // proper-lockfile loads both. signal-exit opens handles that a snapshot cannot hold, and graceful-fs
     // patches `fs`. We pass our own `fs`, and a lock whose owner has died is taken over at once.
     alias: { "signal-exit": "./build/executable/no-signal-exit.cjs", "graceful-fs": "node:fs" },
-    define: { BUILD_VERSION: JSON.stringify(projectVersion()), BUILD_COMMIT: JSON.stringify(currentCommit()) },
+    define: { BUILD_VERSION: JSON.stringify(version), BUILD_COMMIT: JSON.stringify(commit) },
   });
   return metafile;
 }

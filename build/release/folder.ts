@@ -2,14 +2,23 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
-import { ARCHITECTURES, executableName, portableName } from "../architectures.ts";
+import { ARCHITECTURES, debName, executableName, portableName } from "../architectures.ts";
 import { PROJECT } from "../project.ts";
 import { NOTICES } from "./notices.ts";
 
 export const IMAGE_ARCHIVE = "host-local-gc-image.tar";
+export const CHART = "host-local-gc-chart.tgz";
+export const OVERLAYS = "host-local-gc-manifests.tar.gz";
 export const SBOM = "host-local-gc.cdx.json";
 const CHECKSUMS = "SHA256SUMS";
-const FILES = [...ARCHITECTURES.map(executableName), ...ARCHITECTURES.map(portableName), IMAGE_ARCHIVE, SBOM, NOTICES];
+const FILES = [
+  ...[executableName, portableName, debName].flatMap((nameOf) => ARCHITECTURES.map(nameOf)),
+  IMAGE_ARCHIVE,
+  CHART,
+  OVERLAYS,
+  SBOM,
+  NOTICES,
+];
 
 export const releaseFolder = (named: string | undefined): string =>
   path.resolve(named ?? path.join(PROJECT, "dist/release"));

@@ -2,7 +2,6 @@
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import { Enums, Models, Serialize, Spec } from "@cyclonedx/cyclonedx-library";
-import { projectVersion } from "../project.ts";
 import type { Component } from "./components.ts";
 
 function modelOf({ name, version, purl, source, licence }: Component): Models.Component {
@@ -12,9 +11,9 @@ function modelOf({ name, version, purl, source, licence }: Component): Models.Co
   return model;
 }
 
-export function writeSbom(file: string, components: readonly Component[]): void {
+export function writeSbom(file: string, version: string, components: readonly Component[]): void {
   const product = new Models.Component(Enums.ComponentType.Application, "host-local-gc", {
-    version: projectVersion(),
+    version,
     bomRef: "host-local-gc",
   });
   const bom = new Models.Bom({

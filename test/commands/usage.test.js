@@ -15,7 +15,10 @@ test("every command has help with examples", needs(), async (t) => {
     assert.equal(status, 0);
     assert.match(stdout, new RegExp(`Examples:\\n[^]*host-local-gc ${command}`));
   }
-  assert.match((await node.command("--version")).stdout, /^host-local-gc \d+\.\d+\.\d+ \(commit \w+\)\n$/);
+  assert.match(
+    (await node.command("--version")).stdout,
+    /^host-local-gc \d+\.\d+\.\d+(-dev\.g[\w.]+)? \(commit \w+\)\n$/,
+  );
 });
 
 test("bad usage exits 2, and a typo gets the nearest name", needs(), async (t) => {

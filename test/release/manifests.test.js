@@ -7,7 +7,7 @@ import YAML from "yaml";
 import { EXECUTABLE } from "../testbed/disk.js";
 import { needs } from "../testbed/needs.js";
 import { partPath } from "../testbed/parts.js";
-import { DAEMONSET, IMAGE, succeed } from "./workshop.js";
+import { DAEMONSET, RELEASE, succeed } from "./workshop.js";
 
 const SERVING = ["sweep", "metrics"];
 const OVERLAYS = {
@@ -18,7 +18,7 @@ const OVERLAYS = {
   k3s: { first: ["install", "k3s"], running: SERVING },
   "kube-flannel": { first: ["install", "flannel"], running: SERVING },
   microk8s: { first: ["install", "microk8s"], running: SERVING },
-  settings: { first: ["install"], running: SERVING, last: ["--set=gracePeriod=120", '--set=reuse="longest-idle"'] },
+  settings: { first: ["install"], running: SERVING, last: ["--set=gracePeriod=600", '--set=reuse="longest-idle"'] },
   uninstall: { first: ["uninstall"], running: ["metrics"] },
 };
 
@@ -52,7 +52,7 @@ for (const [overlay, { first, running, last = [], listen = "127.0.0.1:9773" }] o
     );
 
     for (const { image, args, securityContext, volumeMounts } of containers) {
-      assert.equal(image, IMAGE);
+      assert.equal(image, `localhost/host-local-gc:${RELEASE}`);
       assert.equal(securityContext.privileged, undefined);
       assert.deepEqual(securityContext.capabilities.drop, ["ALL"]);
       assert.equal(volumeMounts[0].mountPropagation, "HostToContainer");

@@ -7,10 +7,10 @@ import { test } from "node:test";
 import { CONFLIST, writeFlannelConfig } from "../testbed/containerd.js";
 import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { IS_SOAK, needs } from "../testbed/needs.js";
-import { rangeOf, TestNetwork } from "../testbed/network.js";
+import { deleteNetns, rangeOf, TestNetwork } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
 import { partPath, PROJECT } from "../testbed/parts.js";
-import { attempt, CLEAN_ENV, scratch, succeed, VERSION } from "./workshop.js";
+import { attempt, CLEAN_ENV, gitIn, RELEASE, scratch, succeed } from "./workshop.js";
 
 const PLUGIN = `${PLUGIN_FOLDER}/host-local-gc`;
 
@@ -31,13 +31,13 @@ function copyRepository(t) {
   const left = ["node_modules", "dist", ".cache", ".git"].map((name) => path.join(PROJECT, name));
   fs.cpSync(PROJECT, folder, { recursive: true, filter: (file) => !left.includes(file) });
   // Already filled in, if this tree came from an archive.
-  fs.writeFileSync(path.join(folder, "build/commit.txt"), "$Format:%H$\n");
-  const identity = ["user.name=test", "user.email=test@localhost", "commit.gpgSign=false"];
-  const git = (...args) => succeed("git", [...identity.flatMap((pair) => ["-c", pair]), ...args], { cwd: folder });
+  fs.writeFileSync(path.join(folder, "build/commit.txt"), "$Format:%H %(describe:tags)$\n");
+  const git = gitIn(folder);
   git("init");
   git("add", "--all");
   git("commit", "--message=Copy");
-  return { folder, git, version: `host-local-gc ${VERSION} (commit ${git("rev-parse", "--short=12", "HEAD")})` };
+  git("tag", `v${RELEASE}`);
+  return { folder, git, version: `host-local-gc ${RELEASE} (commit ${git("rev-parse", "--short=12", "HEAD")})` };
 }
 
 async function assertWorks(t, command, version) {
@@ -60,8 +60,11 @@ async function assertWorks(t, command, version) {
   fs.rmSync(path.resolve(fs.realpathSync(command), "../.."), { recursive: true });
   const runtime = { env: { PATH: "/nowhere", NODE_OPTIONS: "--require /no/such/file.js" } };
   const second = await network.addSandbox("second", runtime);
+  await deleteNetns(node, second);
+  const third = await network.addSandbox("third", runtime);
+  assert.equal(third.address, second.address, "the range was full, so this address was reclaimed");
   await network.del(first, runtime);
-  assert.deepEqual(Object.keys(network.leases()), [second.address]);
+  assert.deepEqual(Object.keys(network.leases()), [third.address]);
 }
 
 /** npm 11 warns in every project of keys that it does not know in the user's own .npmrc. */

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
+import YAML from "yaml";
 import { shellWord } from "../../src/doctor/finding.ts";
 import { LOADER } from "../../src/host/portable.ts";
 import { Containerd } from "../testbed/containerd.js";
@@ -11,12 +12,15 @@ import { CONTAINERD, IS_SOAK, needs } from "../testbed/needs.js";
 import { deleteNetns, makeSandbox, rangeOf, TestNetwork } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
 import { partPath, PROJECT } from "../testbed/parts.js";
+import { testDeb } from "./deb.js";
 import { testImageInstall, testPortableArchive } from "./portable.js";
 import { attempt, buildRelease, CLEAN_ENV, IMAGE, scratch, succeed, VERSION } from "./workshop.js";
 
 const QEMU = partPath("qemu-arm64", "usr/bin/qemu-aarch64-static");
 const ARM64_LIBRARIES = partPath("qemu-arm64", "usr/aarch64-linux-gnu");
 const HOSTILE_OPTIONS = { NODE_OPTIONS: "--require /no/such/file.js" };
+
+const DEBIAN_NAMES = { x64: "amd64", arm64: "arm64" };
 
 const EMULATES = IS_SOAK && process.arch === "x64";
 
@@ -85,11 +89,14 @@ test("a release", needs(...CONTAINERD, ...(EMULATES ? ["qemu-arm64"] : [])), asy
   await t.test("has a checksum for every file", () => {
     const files = [
       "THIRD-PARTY-NOTICES.txt",
+      "host-local-gc-chart.tgz",
       "host-local-gc-image.tar",
+      "host-local-gc-manifests.tar.gz",
       "host-local-gc.cdx.json",
       ...Object.keys(WRAPPERS).flatMap((name) => [
         `host-local-gc-linux-${name}`,
         `host-local-gc-linux-${name}-portable.tar.gz`,
+        `host-local-gc_${DEBIAN_NAMES[name]}.deb`,
       ]),
     ].sort();
     assert.deepEqual(fs.readdirSync(release).sort(), ["SHA256SUMS", ...files]);
@@ -131,8 +138,16 @@ test("a release", needs(...CONTAINERD, ...(EMULATES ? ["qemu-arm64"] : [])), asy
   });
 
   await testPortableArchive(t, path.join(release, `host-local-gc-linux-${process.arch}-portable.tar.gz`));
+  await testDeb(t, path.join(release, `host-local-gc_${DEBIAN_NAMES[process.arch]}.deb`));
+  await t.test("the chart and the overlays name this build's image", () => {
+    const read = (file, member) => YAML.parse(succeed("tar", ["-xOf", path.join(release, file), member]));
+    const chart = (file) => read("host-local-gc-chart.tgz", `host-local-gc/${file}`);
+    assert.equal(`${chart("values.yaml").image.repository}:${chart("Chart.yaml").appVersion}`, IMAGE);
+    const base = read("host-local-gc-manifests.tar.gz", "host-local-gc-manifests/daemonset/base/kustomization.yaml");
+    assert.equal(`${base.images[0].newName}:${base.images[0].newTag}`, IMAGE);
+  });
   await t.test("the image installs the portable form only where it is needed", (t) =>
-    testImageInstall(t, unpackImage(t, archive, process.arch === "x64" ? "amd64" : "arm64")),
+    testImageInstall(t, unpackImage(t, archive, DEBIAN_NAMES[process.arch])),
   );
 
   for (const [name, wrap] of Object.entries(WRAPPERS)) {
@@ -145,6 +160,13 @@ test("a release", needs(...CONTAINERD, ...(EMULATES ? ["qemu-arm64"] : [])), asy
       assert.equal(version.split(" ")[1], VERSION);
       assert.ok(hasSnapshot(executable));
       assert.equal(hasSymbols(executable), false);
+    });
+
+    await t.test(`${name} is in the .deb of its architecture`, () => {
+      const deb = path.join(release, `host-local-gc_${DEBIAN_NAMES[name]}.deb`);
+      assert.equal(succeed("dpkg-deb", ["--field", deb, "Architecture"]), DEBIAN_NAMES[name]);
+      const compare = 'dpkg-deb --fsys-tarfile "$0" | tar -xO ./usr/bin/host-local-gc | cmp - "$1"';
+      succeed("sh", ["-c", compare, deb, executable]);
     });
 
     await t.test(`${name} does ADD and DEL, and reclaims, whatever NODE_OPTIONS says`, async (t) => {

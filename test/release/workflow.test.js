@@ -3,9 +3,10 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 import YAML from "yaml";
+import { EXECUTABLE } from "../testbed/disk.js";
 import { needs } from "../testbed/needs.js";
 import { partPath, PROJECT } from "../testbed/parts.js";
-import { attempt, CLEAN_ENV, VERSION } from "./workshop.js";
+import { attempt, CLEAN_ENV, scratch, succeed } from "./workshop.js";
 
 const WORKFLOW = fs.readFileSync(path.join(PROJECT, ".github/workflows/ci.yml"), "utf8");
 
@@ -31,14 +32,46 @@ test("every file of a release is attested before it is published, and only that 
   assert.deepEqual([signers, jobs.publish.permissions.attestations], [["publish"], "write"]);
 });
 
-test("a release is built only after the tests, and only from the tag of the package's version", () => {
+test("a release is built only after the tests, and only from the tag of the package's version", (t) => {
   const { jobs } = YAML.parse(WORKFLOW);
   assert.equal(jobs.test.steps.at(-1).run, ".ci/run");
   assert.deepEqual([jobs.build.needs, jobs.publish.needs], ["test", "build"]);
   const check = jobs.build.steps.find(({ run }) => run?.includes("GITHUB_REF_NAME")).run;
-  const statusFor = (tag) =>
-    attempt("sh", ["-ec", check], { cwd: PROJECT, env: { ...CLEAN_ENV, GITHUB_REF_NAME: tag } }).status;
-  assert.deepEqual([statusFor(`v${VERSION}`), statusFor("v0.0.0")], [0, 1]);
+  const cwd = scratch(t);
+  fs.mkdirSync(`${cwd}/dist/release`, { recursive: true });
+  fs.symlinkSync(EXECUTABLE, `${cwd}/dist/release/host-local-gc-linux-x64`);
+  const [, version] = succeed(EXECUTABLE, ["--version"]).split(" ");
+  const statusFor = (tag) => attempt("sh", ["-ec", check], { cwd, env: { ...CLEAN_ENV, GITHUB_REF_NAME: tag } }).status;
+  assert.deepEqual([statusFor(`v${version}`), statusFor("v0.0.0")], [0, 1]);
+});
+
+test("the image is pushed to the address that the chart was built for, which is the repository's own", (t) => {
+  const { jobs, env } = YAML.parse(WORKFLOW);
+  const folder = scratch(t);
+  // These would reach a registry, so each only says how it was called.
+  for (const program of ["npm", "docker", "helm", "skopeo"]) {
+    fs.writeFileSync(`${folder}/${program}`, `#!/bin/sh\necho "${program} $* $HOST_LOCAL_GC_IMAGE"\n`, { mode: 0o755 });
+  }
+  const runner = { GITHUB_REPOSITORY: "OWNER/Repo", GITHUB_REF_NAME: "v1.2.3", GITHUB_OUTPUT: `${folder}/output` };
+  fs.writeFileSync(`${folder}/digest`, "sha256:1");
+  const runStep = (job, text) =>
+    succeed("bash", ["-ec", jobs[job].steps.find(({ run }) => run?.includes(text)).run], {
+      env: { ...env, ...runner, RUNNER_TEMP: folder, PATH: `${folder}:/usr/bin:/bin` },
+    });
+  const image = `${env.REGISTRY}/owner/repo`;
+  assert.equal(runStep("build", "npm run image"), `npm run image ${image}`);
+  const pushed = runStep("publish", "helm push");
+  assert.ok(pushed.includes(` docker://${image}:1.2.3 `) && pushed.includes(` oci://${image}/charts`), pushed);
+  assert.equal(fs.readFileSync(runner.GITHUB_OUTPUT, "utf8"), `image=${image}\ndigest=sha256:1\n`);
+});
+
+test("Dependabot watches each package.json, and the actions", () => {
+  const { updates } = YAML.parse(fs.readFileSync(path.join(PROJECT, ".github/dependabot.yml"), "utf8"));
+  const packages = fs.globSync(["package.json", "build/*/package.json"], { cwd: PROJECT });
+  assert.deepEqual(
+    updates.map((update) => `${update["package-ecosystem"]} ${update.directory}`).sort(),
+    ["github-actions /", ...packages.map((file) => `npm ${path.dirname(`/${file}`)}`)].sort(),
+  );
 });
 
 test("the acceptance run has a job for each platform, which installs that platform first", () => {

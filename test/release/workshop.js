@@ -4,9 +4,10 @@ import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { nameBuild } from "../../build/version.ts";
 import { PROJECT } from "../testbed/parts.js";
 
-export const VERSION = JSON.parse(fs.readFileSync(path.join(PROJECT, "package.json"), "utf8")).version;
+export const { release: RELEASE, version: VERSION } = nameBuild();
 export const IMAGE = `localhost/host-local-gc:${VERSION}`;
 export const DAEMONSET = path.join(PROJECT, "conf-examples/daemonset");
 
@@ -29,6 +30,12 @@ export function scratch(t) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), "host-local-gc-"));
   t.after(() => fs.rmSync(folder, { recursive: true, force: true }));
   return folder;
+}
+
+/** Runs git in a repository of the test's own. */
+export function gitIn(cwd) {
+  const settings = ["user.name=test", "user.email=test@localhost", "commit.gpgSign=false", "tag.gpgSign=false"];
+  return (...args) => succeed("git", [...settings.flatMap((pair) => ["-c", pair]), ...args], { cwd });
 }
 
 /** What `npm run image` does, for this machine's architecture unless told otherwise. Returns the release's folder. */

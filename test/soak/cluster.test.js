@@ -5,7 +5,7 @@ import path from "node:path";
 import { test } from "node:test";
 import { answersPing } from "../containerd/flannel-node.js";
 import { K3s, Microk8s } from "../install/layouts.js";
-import { buildRelease, DAEMONSET } from "../release/workshop.js";
+import { buildRelease, succeed } from "../release/workshop.js";
 import { CONFLIST, writeFlannelConfig } from "../testbed/containerd.js";
 import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { CONTAINERD, needs } from "../testbed/needs.js";
@@ -41,6 +41,8 @@ const namespacesOf = (owners) => Object.values(owners).flat();
 test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async (t) => {
   const settingsBefore = machineSettings();
   const release = buildRelease(t);
+  succeed("tar", ["-xf", "host-local-gc-manifests.tar.gz"], { cwd: release });
+  const DAEMONSET = path.join(release, "host-local-gc-manifests/daemonset");
   const executable = path.join(release, `host-local-gc-linux-${process.arch}`);
   const cluster = await bootClusterNode(t);
   const { node, containerd } = cluster;

@@ -23,6 +23,7 @@ const PARTS = {
   systemd: { suite: "bookworm", packages: ["systemd", "libsystemd-shared"], libraries: true },
   cnitool: { conda: ["cni=1.0.1"] },
   kubectl: { conda: ["kubernetes-client=1.34.3"] },
+  helm: { conda: ["kubernetes-helm=4.2.0"] },
   actionlint: { conda: ["actionlint=1.7.12", "shellcheck"] },
   // The one that comes with Node 20.
   "npm-10": { npm: "npm@10.8.2" },

@@ -23,6 +23,13 @@ spec:
       priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux
+      # The label host-local-gc=disabled keeps the pod off a node.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - { key: host-local-gc, operator: NotIn, values: [disabled] }
       tolerations:
         - operator: Exists
       securityContext:

@@ -4,6 +4,6 @@ kind: Kustomization
 resources:
   - daemonset.yaml
 images:
-  # Add newName here for an image that you have pushed to a registry.
+  # The copy in a build's host-local-gc-manifests.tar.gz names the image of that build.
   - name: localhost/host-local-gc
     newTag: 0.2.0

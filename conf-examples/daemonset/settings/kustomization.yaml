@@ -6,5 +6,5 @@ resources:
 patches:
   - target: { kind: DaemonSet, name: host-local-gc }
     patch: |
-      - { op: add, path: /spec/template/spec/initContainers/0/args/-, value: --set=gracePeriod=120 }
+      - { op: add, path: /spec/template/spec/initContainers/0/args/-, value: --set=gracePeriod=600 }
       - { op: add, path: /spec/template/spec/initContainers/0/args/-, value: '--set=reuse="longest-idle"' }
