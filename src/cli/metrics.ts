@@ -1,11 +1,13 @@
 import fs from "node:fs";
 import { Option, type Command } from "commander";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
+import { openFacts } from "../doctor/facts/facts.ts";
 import { bestEffort } from "../host/files.ts";
 import { writeStdout } from "../host/output.ts";
 import { collectSamples } from "./metrics/collect.ts";
 import { formatExposition } from "./metrics/exposition.ts";
 import { findingSamples, timeLimitedFindingSampler } from "./metrics/finding-samples.ts";
+import { readinessProblems } from "./metrics/readiness.ts";
 import { parseListenAddress, serveMetrics, type ListenAddress } from "./metrics/server.ts";
 import {
   addExamples,
@@ -45,7 +47,7 @@ async function metrics(options: MetricsOptions): Promise<void> {
   const collect = async (): Promise<string> => formatExposition(await collectSamples(options, sampleFindings));
   if (options.listen) {
     exitOnSignals();
-    await serveMetrics(options.listen, collect);
+    await serveMetrics(options.listen, collect, async () => readinessProblems(openFacts(options, () => undefined)));
   } else if (options.textfile === undefined) {
     writeStdout(await collect());
   } else {
@@ -54,7 +56,7 @@ async function metrics(options: MetricsOptions): Promise<void> {
 }
 
 export function addMetricsCommand(program: Command): void {
-  const listen = new Option("--listen <[host]:port>", "serve /metrics over HTTP until stopped");
+  const listen = new Option("--listen <[host]:port>", "serve /metrics, /healthz and /readyz until stopped");
   const command = program
     .command("metrics")
     .description("print, write or serve Prometheus metrics")

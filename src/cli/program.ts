@@ -7,6 +7,7 @@ import { addDoctorCommand } from "./doctor.ts";
 import { addHistoryCommand } from "./history.ts";
 import { addInstallCommand } from "./install.ts";
 import { addListCommand } from "./list.ts";
+import { addMendCommand } from "./mend.ts";
 import { addMetricsCommand } from "./metrics.ts";
 import { addExamples, ExitCode } from "./shared/options.ts";
 import { addReleaseCommand } from "./release.ts";
@@ -27,6 +28,7 @@ function buildProgram(): Command {
   addMetricsCommand(program);
   addDoctorCommand(program);
   addInstallCommand(program);
+  addMendCommand(program);
   addUninstallCommand(program);
   return addExamples(program, [
     ["list", "see who has each address"],

@@ -1,8 +1,6 @@
-import { InvalidArgumentError, type Command } from "commander";
-import { messageOf } from "../core/errors.ts";
+import type { Command } from "commander";
 import { plural } from "../core/text.ts";
 import { describeTally } from "../rules/verdict.ts";
-import { sleep } from "../host/clock.ts";
 import { listFolder } from "../host/files.ts";
 import { logLine } from "../host/output.ts";
 import { inspect } from "../reclaim/judge.ts";
@@ -14,7 +12,6 @@ import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-
 import {
   addExamples,
   addNetworkOptions,
-  exitOnSignals,
   jsonOption,
   mapNetworks,
   markFailed,
@@ -22,10 +19,10 @@ import {
   warnUnlessRoot,
   type NetworkOptions,
 } from "./shared/options.ts";
+import { everyOption, repeat, type RepeatOptions } from "./shared/repeat.ts";
 import { paint, print, printJson, printTable } from "./shared/terminal.ts";
 
 const PROGRESS_EVERY_MS = 2000;
-const LONGEST_INTERVAL_SECONDS = 7 * 86_400;
 
 /** These fields are a public interface. */
 interface Swept {
@@ -97,9 +94,8 @@ function printSwept({ name, dryRun, freed, kept }: Swept, index: number, isShown
   printTable(["ACTION", ...LEASE_HEADING], rows);
 }
 
-interface SweepOptions extends NetworkOptions {
+interface SweepOptions extends NetworkOptions, RepeatOptions {
   readonly dryRun?: boolean;
-  readonly every?: number;
 }
 
 async function sweepOnce(options: SweepOptions): Promise<void> {
@@ -115,26 +111,12 @@ async function sweepOnce(options: SweepOptions): Promise<void> {
   if (networks.length === 0 && !process.exitCode) print("No networks found.");
 }
 
-async function sweepForEver(options: SweepOptions, seconds: number): Promise<never> {
-  exitOnSignals();
-  for (;;) {
-    await sweepOnce(options).catch((error: unknown) => logLine(messageOf(error)));
-    await sleep(seconds);
-  }
-}
-
-function parseInterval(text: string): number {
-  const seconds = Number(text);
-  if (seconds >= 1 && seconds <= LONGEST_INTERVAL_SECONDS) return seconds;
-  throw new InvalidArgumentError(`It must be a number of seconds from 1 to ${LONGEST_INTERVAL_SECONDS}.`);
-}
-
 export function addSweepCommand(program: Command): void {
   const command = program
     .command("sweep")
     .description("free the leases of dead sandboxes, fencing ghosts first")
     .option("--dry-run", "show what would be freed, and change nothing")
-    .option("--every <seconds>", "sweep again at this interval until stopped", parseInterval);
+    .addOption(everyOption("sweep again at this interval until stopped"));
   addNetworkOptions(command).addOption(jsonOption());
   addExamples(command, [
     ["sweep --dry-run", "see what would go"],
@@ -142,6 +124,6 @@ export function addSweepCommand(program: Command): void {
   ]);
   command.action((options: SweepOptions) => {
     warnUnlessRoot();
-    return options.every === undefined ? sweepOnce(options) : sweepForEver(options, options.every);
+    return repeat(options, () => sweepOnce(options));
   });
 }

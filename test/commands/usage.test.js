@@ -6,7 +6,7 @@ import { needs } from "../testbed/needs.js";
 import { makeSandbox, rangeOf, TestNetwork } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
 
-const COMMANDS = ["list", "sweep", "release", "history", "metrics", "doctor", "install", "uninstall"];
+const COMMANDS = ["list", "sweep", "release", "history", "metrics", "doctor", "install", "mend", "uninstall"];
 
 test("every command has help with examples", needs(), async (t) => {
   const node = await bootNode(t);

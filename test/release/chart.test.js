@@ -91,6 +91,7 @@ test("the chart", needs("helm", "kubectl"), async (t) => {
       ...["install", ...values.installFlags, "--root", "/host", '--set=exclude=["10.1.0.4","10.1.0.8/30"]'],
       ...["--set=lockTimeout=1000000", '--set=reclaim="off"', "--set=sticky=false"],
     ]);
+    assert.deepEqual(pod.containers[2].args.slice(0, 2), ["mend", ...values.installFlags]);
     // The settings are judged before the help is shown.
     succeed(EXECUTABLE, [...args.filter((arg) => !["--root", "/host"].includes(arg)), "--help"]);
     for (const { image } of [...pod.initContainers, ...pod.containers]) {

@@ -9,7 +9,7 @@ import { needs } from "../testbed/needs.js";
 import { partPath } from "../testbed/parts.js";
 import { DAEMONSET, RELEASE, succeed } from "./workshop.js";
 
-const SERVING = ["sweep", "metrics"];
+const SERVING = ["sweep", "metrics", "mend"];
 const OVERLAYS = {
   base: { first: ["install"], running: SERVING },
   "before-1.30": { first: ["install"], running: SERVING },
@@ -39,9 +39,14 @@ for (const [overlay, { first, running, last = [], listen = "127.0.0.1:9773" }] o
       pod.containers.map(({ args }) => args[0]),
       running,
     );
-    const { args: serving, readinessProbe } = pod.containers.at(-1);
+    const { args: serving, readinessProbe } = pod.containers.find(({ name }) => name === "metrics");
     assert.deepEqual(serving.slice(-2), ["--listen", listen]);
-    assert.deepEqual(readinessProbe.httpGet, { host: "127.0.0.1", path: "/healthz", port: "metrics" });
+    const [verb, ...site] = first;
+    const probed = verb === "install" ? "/readyz" : "/healthz";
+    assert.deepEqual(readinessProbe.httpGet, { host: "127.0.0.1", path: probed, port: "metrics" });
+    if (verb === "install") {
+      assert.deepEqual(pod.containers[2].args, ["mend", ...site, "--root", "/host", "--every", "30"]);
+    }
     assert.equal(metadata.annotations?.["prometheus.io/scrape"], listen === ":9773" ? "true" : undefined);
     // An old API server refuses the field, and each refuses an annotation for a container that is not there.
     const isOld = overlay.startsWith("before-1.30");

@@ -15,8 +15,8 @@
 {{- $_ := merge $pod.nodeSelector .Values.nodeSelector }}
 
 {{- $site := concat (without (list .Values.platform) "auto") .Values.installFlags }}
-{{- range $pod.initContainers }}
-  {{- $_ := set . "args" (concat (list "install") $site (rest .args)) }}
+{{- range list $containers.install $containers.mend }}
+  {{- $_ := set . "args" (concat (list (first .args)) $site (rest .args)) }}
 {{- end }}
 
 {{- $metrics := $containers.metrics }}
@@ -33,6 +33,7 @@
 {{- if .Values.uninstall }}
   {{- /* The metrics container stays, because a DaemonSet's pod has to keep running. */}}
   {{- $_ := set $install "args" (prepend (rest $install.args) "uninstall") }}
+  {{- $_ := set $metrics.readinessProbe.httpGet "path" "/healthz" }}
   {{- $_ := set $pod "containers" (list $metrics) }}
 {{- else }}
   {{- range $key, $value := .Values.settings }}

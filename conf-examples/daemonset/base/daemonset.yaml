@@ -74,8 +74,8 @@ spec:
           ports:
             - { name: metrics, containerPort: 9773 }
           readinessProbe:
-            httpGet: { host: 127.0.0.1, path: /healthz, port: metrics }
-            timeoutSeconds: 5
+            httpGet: { host: 127.0.0.1, path: /readyz, port: metrics }
+            timeoutSeconds: 10
           resources:
             requests: { cpu: 10m, memory: 48Mi }
           securityContext:
@@ -85,6 +85,19 @@ spec:
               add: [DAC_READ_SEARCH, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
           volumeMounts:
             - { name: host, mountPath: /host, mountPropagation: HostToContainer, readOnly: true }
+        - name: mend
+          image: localhost/host-local-gc
+          # Give it the same platform and flags as install, but no --set. The node keeps the settings.
+          args: [mend, --root, /host, --every, "30"]
+          resources:
+            requests: { cpu: 10m, memory: 48Mi }
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
+          volumeMounts:
+            - { name: host, mountPath: /host, mountPropagation: HostToContainer }
       volumes:
         - name: host
           hostPath: { path: /, type: Directory }

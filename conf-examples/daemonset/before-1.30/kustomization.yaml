@@ -13,3 +13,4 @@ patches:
           container.apparmor.security.beta.kubernetes.io/install: unconfined
           container.apparmor.security.beta.kubernetes.io/sweep: unconfined
           container.apparmor.security.beta.kubernetes.io/metrics: unconfined
+          container.apparmor.security.beta.kubernetes.io/mend: unconfined

@@ -8,4 +8,6 @@ patches:
   - target: { kind: DaemonSet, name: host-local-gc }
     patch: |
       - { op: replace, path: /spec/template/spec/initContainers/0/args, value: [uninstall, --root, /host] }
+      - { op: replace, path: /spec/template/spec/containers/1/readinessProbe/httpGet/path, value: /healthz }
+      - { op: remove, path: /spec/template/spec/containers/2 }
       - { op: remove, path: /spec/template/spec/containers/0 }

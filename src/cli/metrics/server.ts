@@ -3,7 +3,7 @@ import { ErrorCode, Failure, messageOf } from "../../core/errors.ts";
 import { monotonicSeconds } from "../../host/clock.ts";
 import { logLine } from "../../host/output.ts";
 
-/** Each collection reads all of /proc, so anybody who can reach the port gets at most one in this time. */
+/** A page reads /proc and starts programs, so anybody who can reach the port gets it made at most once in this time. */
 const REUSE_SECONDS = 2;
 
 export interface ListenAddress {
@@ -19,35 +19,51 @@ export function parseListenAddress(text: string): ListenAddress {
   return { host: bracketed ?? (plain || undefined), port: Number(port) };
 }
 
-function sharing(collect: () => Promise<string>): () => Promise<string> {
-  let latest: Promise<string> | undefined;
+type Reply = readonly [status: number, body: string];
+type Page = () => Promise<Reply>;
+
+function shared(page: Page): Page {
+  let latest: Promise<Reply> | undefined;
   let expires = Infinity;
   return () => {
     if (latest && monotonicSeconds() < expires) return latest;
     expires = Infinity;
-    latest = collect().finally(() => (expires = monotonicSeconds() + REUSE_SECONDS));
+    latest = page().finally(() => (expires = monotonicSeconds() + REUSE_SECONDS));
     return latest;
   };
 }
 
+/** The kubelet shows only the status of a probe, so each change of the answer is logged too. */
+function readinessPage(findProblems: () => Promise<string[]>): Page {
+  let logged = "ready";
+  return async () => {
+    const problems = await findProblems().catch((error: unknown) => [messageOf(error)]);
+    const answer = problems.length === 0 ? "ready" : `not ready: ${problems.join("; ")}`;
+    if (answer !== logged) logLine((logged = answer));
+    return [problems.length === 0 ? 200 : 503, `${answer}\n`];
+  };
+}
+
 /** Resolves once it listens. */
-export async function serveMetrics({ host, port }: ListenAddress, collect: () => Promise<string>): Promise<void> {
+export async function serveMetrics(
+  { host, port }: ListenAddress,
+  collect: () => Promise<string>,
+  findProblems: () => Promise<string[]>,
+): Promise<void> {
   const { createServer } = await import("node:http");
-  const scrape = sharing(collect);
+  const pages = new Map<string, Page>([
+    ["/metrics", shared(async () => [200, await collect()])],
+    ["/healthz", () => Promise.resolve([200, "ok\n"])],
+    ["/readyz", shared(readinessPage(findProblems))],
+  ]);
   const server = createServer((request, response) => {
-    const reply = (status: number, body: string): void => {
+    const reply = ([status, body]: Reply): void => {
       response.writeHead(status, { "content-type": "text/plain; version=0.0.4; charset=utf-8" }).end(body);
     };
-    const [path] = (request.url ?? "").split("?");
-    if (request.method !== "GET" && request.method !== "HEAD") reply(405, "only GET is served\n");
-    else if (path === "/healthz") reply(200, "ok\n");
-    else if (path !== "/metrics") reply(404, "the metrics are at /metrics\n");
-    else {
-      scrape().then(
-        (text) => reply(200, text),
-        (error: unknown) => reply(500, `${messageOf(error)}\n`),
-      );
-    }
+    const page = pages.get(request.url?.split("?")[0] ?? "");
+    if (request.method !== "GET" && request.method !== "HEAD") reply([405, "only GET is served\n"]);
+    else if (page === undefined) reply([404, "the metrics are at /metrics\n"]);
+    else page().then(reply, (error: unknown) => reply([500, `${messageOf(error)}\n`]));
   });
   await new Promise<void>((resolve, reject) => {
     server

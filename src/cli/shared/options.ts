@@ -4,7 +4,7 @@ import path from "node:path";
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { messageOf } from "../../core/errors.ts";
 import { PROGRAM } from "../../core/versions.ts";
-import { bestEffort } from "../../host/files.ts";
+import { bestEffort, isSameFile } from "../../host/files.ts";
 import { openHost } from "../../host/host.ts";
 import { logLine } from "../../host/output.ts";
 import { findNetworks, type NetworkFilter } from "../../operator/networks.ts";
@@ -30,8 +30,12 @@ function parseRoot(text: string): string {
   return path.resolve(text);
 }
 
+/** The DaemonSet and `kubectl debug node` mount the node at /host. PID 1's root proves that it is the node. */
+const defaultRoot = (): string =>
+  isSameFile("/host", "/proc/1/root") && !isSameFile("/", "/proc/1/root") ? "/host" : "/";
+
 export const rootOption = (): Option =>
-  new Option("--root <dir>", "where the node's file system is mounted").default("/").argParser(parseRoot);
+  new Option("--root <dir>", "where the node's file system is mounted").default(defaultRoot()).argParser(parseRoot);
 
 export const jsonOption = (): Option => new Option("--json", "print JSON");
 
