@@ -1,4 +1,4 @@
-// Just enough protobuf for ListPodSandbox. It throws on anything malformed: a short list would look like dead pods.
+// Just enough protobuf for ListPodSandbox and Status. It throws on anything malformed: a short list would look like dead pods.
 
 const GRPC_HEADER_BYTES = 5;
 const WireType = { varint: 0, fixed64: 1, bytes: 2, fixed32: 5 } as const;
@@ -34,10 +34,20 @@ function fieldsOf(message: Buffer, wanted: number): Buffer[] {
   return values;
 }
 
-export function parseSandboxIds(body: Buffer): string[] {
+function messageIn(body: Buffer): Buffer {
   const isOneFrame = body.length >= GRPC_HEADER_BYTES && body.readUInt32BE(1) === body.length - GRPC_HEADER_BYTES;
   if (!isOneFrame || body[0] !== 0) throw new Error("it is not one uncompressed gRPC message");
-  return fieldsOf(body.subarray(GRPC_HEADER_BYTES), 1).map((sandbox) => {
+  return body.subarray(GRPC_HEADER_BYTES);
+}
+
+/** The `info` map of a verbose Status. */
+export function parseStatusInfo(body: Buffer): Record<string, string> {
+  const textOf = (entry: Buffer, field: number): string => fieldsOf(entry, field).at(-1)?.toString() ?? "";
+  return Object.fromEntries(fieldsOf(messageIn(body), 2).map((entry) => [textOf(entry, 1), textOf(entry, 2)]));
+}
+
+export function parseSandboxIds(body: Buffer): string[] {
+  return fieldsOf(messageIn(body), 1).map((sandbox) => {
     const id = fieldsOf(sandbox, 1).at(-1)?.toString();
     if (!id) throw new Error("a sandbox has no ID");
     return id;

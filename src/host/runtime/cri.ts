@@ -1,21 +1,38 @@
-// One gRPC call, ListPodSandbox, over a Unix socket.
+// Two gRPC calls, ListPodSandbox and Status, over a Unix socket.
 import type { IncomingHttpHeaders } from "node:http2";
 import { errnoOf, messageOf } from "../../core/errors.ts";
 import { Limit } from "../../core/limits.ts";
 import { monotonicSeconds } from "../clock.ts";
 import { WATCH_INTERVAL_MS, type IsOver } from "../tools.ts";
-import { parseSandboxIds } from "./cri-reply.ts";
+import { parseSandboxIds, parseStatusInfo } from "./cri-reply.ts";
 
 const TIME_LIMIT_SECONDS = 5;
-const EMPTY_REQUEST_BYTES = 5;
 const GrpcStatus = { ok: "0", unimplemented: "12" } as const;
 
-export type CriReply =
-  | { readonly kind: "list"; readonly ids: ReadonlySet<string> }
-  /** `other`: the socket serves something else. `silent`: it may be a runtime, and gave no list. */
-  | { readonly kind: "other" | "silent"; readonly problem: string };
+/** `other`: the socket serves something else. `silent`: it may be a runtime, and gave no answer. */
+type NoAnswer = { readonly kind: "other" | "silent"; readonly problem: string };
+export type CriReply = { readonly kind: "list"; readonly ids: ReadonlySet<string> } | NoAnswer;
+export type StatusReply = { readonly kind: "status"; readonly info: Readonly<Record<string, string>> } | NoAnswer;
 
-function readReply(headers: IncomingHttpHeaders, body: Buffer): CriReply {
+interface Method<Answer> {
+  readonly name: string;
+  /** One gRPC frame: a zero, the length in four bytes, and the message. */
+  readonly request: readonly number[];
+  readonly read: (body: Buffer) => Answer;
+}
+
+const LIST_POD_SANDBOX: Method<CriReply> = {
+  name: "ListPodSandbox",
+  request: [0, 0, 0, 0, 0],
+  read: (body) => ({ kind: "list", ids: new Set(parseSandboxIds(body)) }),
+};
+const VERBOSE_STATUS: Method<StatusReply> = {
+  name: "Status",
+  request: [0, 0, 0, 0, 2, 0x08, 1],
+  read: (body) => ({ kind: "status", info: parseStatusInfo(body) }),
+};
+
+function readReply<Answer>(method: Method<Answer>, headers: IncomingHttpHeaders, body: Buffer): Answer | NoAnswer {
   const status = headers["grpc-status"];
   if (status === GrpcStatus.unimplemented) return { kind: "other", problem: "it does not serve CRI v1" };
   if (status === undefined) return { kind: "silent", problem: "it broke off its reply" };
@@ -26,18 +43,18 @@ function readReply(headers: IncomingHttpHeaders, body: Buffer): CriReply {
     };
   }
   try {
-    return { kind: "list", ids: new Set(parseSandboxIds(body)) };
+    return method.read(body);
   } catch (error) {
     return { kind: "silent", problem: `its reply is malformed: ${messageOf(error)}` };
   }
 }
 
-export async function listPodSandboxes(socket: string, isOver: IsOver): Promise<CriReply> {
+async function call<Answer>(method: Method<Answer>, socket: string, isOver: IsOver): Promise<Answer | NoAnswer> {
   const [http2, net] = await Promise.all([import("node:http2"), import("node:net")]);
   return new Promise((resolve) => {
     const connection = net.connect({ path: socket });
     const session = http2.connect("http://localhost", { createConnection: () => connection });
-    const finish = (reply: CriReply): void => {
+    const finish = (reply: Answer | NoAnswer): void => {
       clearInterval(watch);
       resolve(reply);
       session.destroy();
@@ -60,7 +77,7 @@ export async function listPodSandboxes(socket: string, isOver: IsOver): Promise<
     session
       .request({
         ":method": "POST",
-        ":path": "/runtime.v1.RuntimeService/ListPodSandbox",
+        ":path": `/runtime.v1.RuntimeService/${method.name}`,
         "content-type": "application/grpc",
         te: "trailers",
       })
@@ -71,7 +88,12 @@ export async function listPodSandboxes(socket: string, isOver: IsOver): Promise<
         if ((size += chunk.length) > Limit.replyBytes) giveUp(`its reply is over ${Limit.replyBytes} bytes`);
       })
       .on("error", fail)
-      .on("close", () => finish(readReply(headers, Buffer.concat(chunks))))
-      .end(Buffer.alloc(EMPTY_REQUEST_BYTES));
+      .on("close", () => finish(readReply(method, headers, Buffer.concat(chunks))))
+      .end(Buffer.from(method.request));
   });
 }
+
+export const listPodSandboxes = (socket: string, isOver: IsOver): Promise<CriReply> =>
+  call(LIST_POD_SANDBOX, socket, isOver);
+
+export const askStatus = (socket: string): Promise<StatusReply> => call(VERBOSE_STATUS, socket, () => false);
