@@ -1,8 +1,10 @@
 // The operator's command. The plugin never loads this file, nor anything that only it imports.
+import path from "node:path";
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { CNI_VERSIONS, COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
 import { logLine, writeStderr, writeStdout } from "../host/output.ts";
+import { ownPortableBuild } from "../host/portable.ts";
 import { addDoctorCommand } from "./doctor.ts";
 import { addHistoryCommand } from "./history.ts";
 import { addInstallCommand } from "./install.ts";
@@ -13,6 +15,9 @@ import { addExamples, ExitCode } from "./shared/options.ts";
 import { addReleaseCommand } from "./release.ts";
 import { addSweepCommand } from "./sweep.ts";
 import { addUninstallCommand } from "./uninstall.ts";
+
+/** The release of host-local whose behaviour the tests compare with ours. */
+const MATCHED_HOST_LOCAL = "v1.9.1";
 
 function buildProgram(): Command {
   const program = new Command(PROGRAM)
@@ -40,6 +45,11 @@ function buildProgram(): Command {
 export async function runCommand(args: readonly string[]): Promise<void> {
   const program = buildProgram();
   if (args.length === 0) {
+    // Nomad runs host-local, takes the first version that it prints, and wants 0.4.0 or more.
+    // The portable form's launcher does not pass on the name by which it was run.
+    if (path.basename(process.argv0) === "host-local" || ownPortableBuild() !== undefined) {
+      writeStderr(`CNI host-local plugin ${MATCHED_HOST_LOCAL} is replaced here by:\n`);
+    }
     // What every CNI plugin does when it is run by hand.
     writeStderr(`CNI ${PROGRAM} plugin ${VERSION}\nCNI protocol versions supported: ${CNI_VERSIONS.join(", ")}\n\n`);
     writeStderr(program.helpInformation());

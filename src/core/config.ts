@@ -12,6 +12,7 @@ import {
   type Route,
   type STATUS_MODES,
 } from "./config-schema.ts";
+import { NO_SETTINGS, settingsFor, type NodeSettings } from "./config-settings.ts";
 import { ErrorCode, Failure } from "./errors.ts";
 import { decode, type GoDocument } from "./go-json.ts";
 import { Limit } from "./limits.ts";
@@ -66,16 +67,23 @@ function readName(document: GoDocument): string {
   return name;
 }
 
-export function readLocation(document: GoDocument): Location {
+export function readLocation(document: GoDocument, settings = NO_SETTINGS): Location {
   const name = readName(document);
   const { ipam } = decode(document, locationSchema);
-  const lockTimeout = ownKeys.lockTimeout.safeParse(ipam?.lockTimeout).data ?? DEFAULTS.lockTimeout;
+  const lockTimeout =
+    ownKeys.lockTimeout.safeParse(ipam?.lockTimeout ?? settings.values.lockTimeout).data ?? DEFAULTS.lockTimeout;
   return { name, dataDir: ipam?.dataDir || DEFAULT_DATA_DIR, lockTimeout };
 }
 
 /** A network of which nothing is known but where its leases are. */
 export function bareNetwork(name: string, dataDir: string): Network {
   return { name, dataDir, ...DEFAULTS, rangeSets: [], exclude: [], onRequest: [], runtimeEndpoint: undefined };
+}
+
+/** The network with these keys in the place of its own. */
+export function withKeys<Known extends Network>(network: Known, keys: NodeSettings["values"]): Known {
+  const { runtimeEndpoint, ...merged } = { ...network, ...keys };
+  return { ...network, ...merged, runtimeEndpoint: runtimeEndpoint?.replace(/^unix:\/\//, "") || undefined };
 }
 
 /** These keys are the main plugin's, so a mistake in them is not ours to refuse. */
@@ -90,9 +98,9 @@ function readWiring(document: GoDocument): Wiring | undefined {
 const MOST_WARNINGS = 10;
 
 /** `rangeSets` may be empty: only the verbs that need an address refuse that. */
-export function readConfig(document: GoDocument): Config {
+export function readConfig(document: GoDocument, settings = NO_SETTINGS): Config {
   const name = readName(document);
-  const warnings: string[] = [];
+  const warnings = settings.warnings.slice(0, MOST_WARNINGS);
   const { ipam, runtimeConfig, args } = decode(document, networkSchema, (path, key) => {
     const meant =
       path === ".ipam" && warnings.length < MOST_WARNINGS && nearestName(key, Object.keys(ipamSchema.shape));
@@ -101,7 +109,7 @@ export function readConfig(document: GoDocument): Config {
   if (!ipam) throw invalid("IPAM config missing 'ipam' key");
   const sets = [...(runtimeConfig?.ipRanges ?? []), ...(ipam.subnet ? [[ipam]] : []), ...(ipam.ranges ?? [])];
   if (sets.flat().length > Limit.ranges) throw invalid(`the config has more than ${Limit.ranges} ranges`);
-  return {
+  const config: Config = {
     name,
     dataDir: ipam.dataDir || DEFAULT_DATA_DIR,
     lockTimeout: ipam.lockTimeout,
@@ -112,7 +120,7 @@ export function readConfig(document: GoDocument): Config {
     sticky: ipam.sticky,
     reclaim: ipam.reclaim,
     gracePeriod: ipam.gracePeriod,
-    runtimeEndpoint: ipam.runtimeEndpoint?.replace(/^unix:\/\//, "") || undefined,
+    runtimeEndpoint: ipam.runtimeEndpoint,
     probe: ipam.probe,
     wiring: readWiring(document),
     statusWhenFull: ipam.statusWhenFull,
@@ -121,4 +129,5 @@ export function readConfig(document: GoDocument): Config {
     resolvConf: ipam.resolvConf || undefined,
     warnings,
   };
+  return withKeys(config, settingsFor(document, settings));
 }

@@ -42,12 +42,12 @@ export interface GoDocument {
   readonly numbered: unknown;
 }
 
-export function parseGoJson(text: string): GoDocument {
+export function parseGoJson(text: string, what = "the network config"): GoDocument {
   try {
     JSON.parse(text);
     return { numbered: JSON.parse(numberKeys(text)) };
   } catch (error) {
-    throw new Failure(ErrorCode.decoding, `cannot decode the network config: ${messageOf(error)}`);
+    throw new Failure(ErrorCode.decoding, `cannot decode ${what}: ${messageOf(error)}`);
   }
 }
 

@@ -1,7 +1,7 @@
 // Finds the node's networks for the commands, which are given no config.
 import fs from "node:fs";
 import path from "node:path";
-import { bareNetwork, DEFAULT_DATA_DIR, readLocation, type Network } from "../core/config.ts";
+import { bareNetwork, DEFAULT_DATA_DIR, readLocation, withKeys, type Network } from "../core/config.ts";
 import { allocatingPlugin, ipamConfigOf, takesNodeSubnets, type Conflist } from "../platform/formats/conflist.ts";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { parseGoJson } from "../core/go-json.ts";
@@ -9,6 +9,7 @@ import { nearestName, quote } from "../core/text.ts";
 import { CACHE_FOLDERS } from "../host/runtime/cni-cache.ts";
 import { configFilesIn, configFolders, readConflist, readSubnetEnv, subnetFileOf } from "../platform/conflists.ts";
 import { bestEffort, underRoot, unlessAbsent } from "../host/files.ts";
+import { readNodeSettings } from "../host/settings-file.ts";
 import { readK3sConfig } from "../platform/k3s-config.ts";
 import { readNetworkNote } from "../store/notes.ts";
 import { storePaths } from "../store/paths.ts";
@@ -34,10 +35,10 @@ function networkOf(root: string, conflist: Conflist, warn: Warn): Network | unde
   if (!plugin) return undefined;
   try {
     const env = takesNodeSubnets(plugin) ? unlessAbsent(() => readSubnetEnv(root, subnetFileOf(plugin))) : undefined;
-    return ipamConfigOf(conflist, plugin, env?.subnets ?? []);
+    return ipamConfigOf(conflist, plugin, env?.subnets ?? [], readNodeSettings(root));
   } catch (error) {
     warn(`the config of network ${conflist.name} cannot be used: ${messageOf(error)}`);
-    return bestEffort(() => ipamConfigOf(conflist, plugin, []));
+    return bestEffort(() => ipamConfigOf(conflist, plugin, [], readNodeSettings(root)));
   }
 }
 
@@ -74,7 +75,9 @@ interface Found {
 function describe(root: string, { bare, configured, cached }: Found): Network {
   if (configured?.rangeSets.length) return { ...configured, dataDir: bare.dataDir };
   const latest = bestEffort(() => readNetworkNote(readStore(storePaths(root, bare)), bare)) ?? cached;
-  return { ...(configured ?? latest ?? bare), dataDir: bare.dataDir, rangeSets: latest?.rangeSets ?? [] };
+  // The node's settings may have changed since that ADD.
+  const network = configured ?? withKeys(latest ?? bare, bestEffort(() => readNodeSettings(root).values) ?? {});
+  return { ...network, dataDir: bare.dataDir, rangeSets: latest?.rangeSets ?? [] };
 }
 
 function findAll(root: string, onlyDir: string | undefined, warn: Warn): Found[] {

@@ -63,6 +63,15 @@ test("VERSION answers without waiting for stdin", needs(), async (t) => {
   assert.deepEqual(JSON.parse(stdout), { cniVersion: "1.1.0", supportedVersions: VERSIONS });
 });
 
+test("under the name host-local, the first version that it prints is one that Nomad accepts", needs(), async (t) => {
+  const node = await bootNode(t);
+  const words = (await node.sh('ln -s "$1" /run/host-local; /run/host-local 2>&1', EXECUTABLE)).split(/\s+/);
+  assert.match(
+    words.find((word) => /^v?\d+\.\d+\.\d+/.test(word)),
+    /^v1\./,
+  );
+});
+
 test("with no arguments it prints its name, the CNI versions and help on stderr", needs(), async (t) => {
   const { status, stdout, stderr } = await (await bootNode(t)).command();
   assert.deepEqual([status, stdout], [0, ""]);

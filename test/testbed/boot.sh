@@ -18,6 +18,10 @@ mount -t overlay overlay -o lowerdir=/etc,upperdir=etc,workdir=etc-work /etc 2>/
 for folder in cni rancher kubernetes containerd; do
   if [ -d "/etc/$folder" ] && [ ! -d "etc/$folder" ]; then mount -t tmpfs tmpfs "/etc/$folder"; fi
 done
+# `install` takes the name host-local in a CNI folder, and must never reach the machine's own.
+for folder in /usr/lib/cni /usr/libexec/cni; do
+  if [ -d "$folder" ]; then mount -t tmpfs tmpfs "$folder"; fi
+done
 # `install` puts a link in /usr/local. The machine's own copy of the command must not show through.
 if [ -e as-root ]; then
   mkdir -p usr-local usr-local-work

@@ -1,6 +1,7 @@
 // A runtime's network config file: a conflist, or the single plugin of a .conf.
 import * as z from "zod/mini";
 import type { Cidr } from "../../core/address.ts";
+import type { NodeSettings } from "../../core/config-settings.ts";
 import { readConfig, type Config } from "../../core/config.ts";
 import { parseEditedJson } from "./edited-file.ts";
 import { ErrorCode, Failure } from "../../core/errors.ts";
@@ -116,6 +117,11 @@ function ipamWithSubnets(plugin: Plugin, subnets: readonly Cidr[]): unknown {
 }
 
 /** The config as it reaches the IPAM. It has no ranges while they depend on subnets that are not given. */
-export function ipamConfigOf({ name }: Conflist, plugin: Plugin, nodeSubnets: readonly Cidr[]): Config {
-  return readConfig(parseGoJson(JSON.stringify({ ...plugin, name, ipam: ipamWithSubnets(plugin, nodeSubnets) })));
+export function ipamConfigOf(
+  { name }: Conflist,
+  plugin: Plugin,
+  subnets: readonly Cidr[],
+  settings?: NodeSettings,
+): Config {
+  return readConfig(parseGoJson(JSON.stringify({ ...plugin, name, ipam: ipamWithSubnets(plugin, subnets) })), settings);
 }
