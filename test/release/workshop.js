@@ -39,10 +39,10 @@ export function gitIn(cwd) {
 }
 
 /** What `npm run image` does, for this machine's architecture unless told otherwise. Returns the release's folder. */
-export function buildRelease(t, { everyArchitecture = false } = {}) {
+export function buildRelease(t, { everyArchitecture = false, project = PROJECT } = {}) {
   const folder = scratch(t);
   const build = (script, ...flags) => {
-    const { status, stderr } = attempt(process.execPath, [path.join(PROJECT, "build", script), ...flags, folder]);
+    const { status, stderr } = attempt(process.execPath, [path.join(project, "build", script), ...flags, folder]);
     assert.deepEqual({ status, stderr }, { status: 0, stderr: "" });
   };
   build("release.ts", ...(everyArchitecture ? [] : ["--own-architecture"]));

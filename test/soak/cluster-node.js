@@ -12,6 +12,8 @@ import { partPath } from "../testbed/parts.js";
 /** On a link inside the test node, from the range that is kept for documentation. */
 export const NODE_ADDRESS = "192.0.2.10";
 
+export const OURS = ["--namespace", "kube-system", "daemonset/host-local-gc"];
+
 const HOME = "/var/lib/kubernetes";
 const KUBECONFIG = `${HOME}/kubeconfig`;
 const WAIT_SECONDS = 300;
@@ -76,6 +78,21 @@ export class Cluster {
     const { status, stdout, stderr } = await this.#kubectl(args);
     assert.equal(status, 0, `kubectl ${args.join(" ")}\n${stdout}${stderr}`);
     return stdout;
+  }
+
+  helm(...args) {
+    const helm = partPath("helm", "bin/helm");
+    return this.node.sh('env "$@" --namespace=kube-system', `HOME=${HOME}`, `KUBECONFIG=${KUBECONFIG}`, helm, ...args);
+  }
+
+  /** Waits until the DaemonSet's newest pod is Ready. */
+  rolledOut() {
+    return this.kubectl("rollout", "status", ...OURS);
+  }
+
+  async rollOut(overlay) {
+    await this.kubectl("apply", "-k", overlay);
+    await this.rolledOut();
   }
 
   async pods(...args) {

@@ -11,10 +11,10 @@ import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { CONTAINERD, needs } from "../testbed/needs.js";
 import { addressOwners, TestNetwork } from "../testbed/network.js";
 import { PAUSE_IMAGE } from "../testbed/pause-image.js";
-import { bootClusterNode, eventually, machineSettings } from "./cluster-node.js";
+import { bootClusterNode, eventually, machineSettings, OURS } from "./cluster-node.js";
+import { testRollouts } from "./cluster-rollouts.js";
 
 const PLUGIN = `${PLUGIN_FOLDER}/host-local-gc`;
-const OURS = ["--namespace", "kube-system", "daemonset/host-local-gc"];
 
 /** Five pods fill a /29. They do not run as root, so that reading their processes takes a capability. */
 const WORKLOAD = {
@@ -38,7 +38,7 @@ const WORKLOAD = {
 
 const namespacesOf = (owners) => Object.values(owners).flat();
 
-test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async (t) => {
+test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl", "helm"), async (t) => {
   const settingsBefore = machineSettings();
   const release = buildRelease(t);
   succeed("tar", ["-xf", "host-local-gc-manifests.tar.gz"], { cwd: release });
@@ -68,11 +68,6 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
   async function scale(count) {
     await cluster.kubectl("scale", "deployment/web", `--replicas=${count}`);
     return runningPods(count);
-  }
-
-  async function rollOut(overlay) {
-    await cluster.kubectl("apply", "-k", overlay);
-    await cluster.kubectl("rollout", "status", ...OURS);
   }
 
   async function metric(series) {
@@ -112,7 +107,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
   });
 
   await step("runs them again after kubectl apply, each the only owner of its address", async () => {
-    await rollOut(`${DAEMONSET}/kube-flannel`);
+    await cluster.rollOut(`${DAEMONSET}/kube-flannel`);
     const addresses = await runningPods(5);
     const owners = await addressOwners(node);
     assert.deepEqual(Object.keys(owners).sort(), addresses);
@@ -127,7 +122,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
     assert.equal(await metric("view_complete"), 1);
     assert.equal(await metric('leases{network="cbr0",state="alive"}'), 5);
     assert.equal(await metric("reclaims_total"), 5);
-    const listed = await cluster.kubectl("exec", ...OURS, "-c", "sweep", "--", "host-local-gc", "list", "--root=/host");
+    const listed = await cluster.kubectl("exec", ...OURS, "-c", "sweep", "--", "host-local-gc", "list");
     assert.match(listed, /5 alive/);
   });
 
@@ -144,7 +139,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
     const leases = network.leases();
     const patch = [{ op: "replace", path: "/spec/template/spec/containers/0/args/4", value: "2" }];
     await cluster.kubectl("patch", ...OURS, "--type=json", "--patch", JSON.stringify(patch));
-    await cluster.kubectl("rollout", "status", ...OURS);
+    await cluster.rolledOut();
     assert.deepEqual(network.leases(), leases);
   });
 
@@ -173,7 +168,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
   });
 
   await step("goes back to host-local with the uninstall overlay", async () => {
-    await rollOut(`${DAEMONSET}/uninstall`);
+    await cluster.rollOut(`${DAEMONSET}/uninstall`);
     await cluster.kubectl("delete", "-k", `${DAEMONSET}/uninstall`);
     assert.deepEqual(JSON.parse(node.read(CONFLIST)), JSON.parse(conflistBefore));
     await scale(0);
@@ -182,6 +177,8 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
       assert.equal(JSON.parse(node.read(`/var/lib/cni/flannel/${id}`)).ipam.type, "host-local");
     }
   });
+
+  await testRollouts(t, { cluster, network, release, overlays: DAEMONSET, step, scale });
 
   for (const Layout of [Microk8s, K3s]) {
     await step(`installs on the folders of ${Layout.platform} with its overlay`, async () => {
@@ -197,7 +194,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl"), async 
       await node.sh('chown 1000:998 "$1" && chmod 660 "$1"', layout.live);
       const ownersBefore = await owners();
 
-      await rollOut(`${DAEMONSET}/${Layout.platform}`);
+      await cluster.rollOut(`${DAEMONSET}/${Layout.platform}`);
       assert.equal(layout.ipam(), "host-local-gc");
       assert.equal(await owners(), ownersBefore);
       await node.sh('cmp "$1" "$2"', layout.executable, executable);
