@@ -41,7 +41,8 @@ test("the PrometheusRule has the alerts, and the PodMonitor selects the DaemonSe
   assert.deepEqual(namespaceSelector.matchNames, [DaemonSet.metadata.namespace]);
   assert.deepEqual(selector, DaemonSet.spec.selector);
   assert.ok(ports.includes(podMetricsEndpoints[0].port));
-  assert.equal(DaemonSet.spec.template.spec.containers.at(-1).args.at(-1), ":9773");
+  const metrics = DaemonSet.spec.template.spec.containers.find(({ name }) => name === "metrics");
+  assert.equal(metrics.args.at(-1), ":9773");
 });
 
 test("every query of the dashboard and the alerts finds the series that we export", needs("promtool"), async (t) => {
