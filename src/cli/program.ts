@@ -11,7 +11,7 @@ import { addInstallCommand } from "./install.ts";
 import { addListCommand } from "./list.ts";
 import { addMendCommand } from "./mend.ts";
 import { addMetricsCommand } from "./metrics.ts";
-import { addExamples, ExitCode } from "./shared/options.ts";
+import { addExamples, ExitCode, warnOfUnusedNodeMount } from "./shared/options.ts";
 import { addReleaseCommand } from "./release.ts";
 import { addSweepCommand } from "./sweep.ts";
 import { addUninstallCommand } from "./uninstall.ts";
@@ -25,6 +25,7 @@ function buildProgram(): Command {
     .version(`${PROGRAM} ${VERSION} (commit ${COMMIT})`)
     .configureOutput({ writeOut: writeStdout, writeErr: writeStderr })
     .showHelpAfterError(`See ${PROGRAM} --help.`)
+    .hook("preAction", (_, command) => warnOfUnusedNodeMount(command))
     .exitOverride();
   addListCommand(program);
   addSweepCommand(program);

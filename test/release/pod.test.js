@@ -72,12 +72,13 @@ test("mend installs again, with the settings, whenever the install is undone", N
   assert.equal((await mender.exited).status, 0);
 });
 
-test("in a pod, a command with no --root sees the node", NEEDS, async (t) => {
+test("in a pod, a command with no --root sees the node, or names the flag", NEEDS, async (t) => {
   const layout = await bootLayout(t, KubeFlannel);
   const { address } = await layout.addPod();
   const list = (script) => layout.node.run("unshare", ["-m", "sh", "-ec", script, EXECUTABLE, "list"]);
   const { stdout, stderr } = await list(IN_A_POD);
   assert.ok(stdout.includes(`${address} `), stdout + stderr);
+  assert.doesNotMatch(stderr, /--root/);
   // A /host that is not PID 1's root is some other folder.
   const other = await list(
     IN_A_POD.replace(
@@ -86,4 +87,5 @@ test("in a pod, a command with no --root sees the node", NEEDS, async (t) => {
     ),
   );
   assert.match(other.stdout, /No networks found/);
+  assert.match(other.stderr, /add --root \/host$/m);
 });

@@ -30,9 +30,20 @@ function parseRoot(text: string): string {
   return path.resolve(text);
 }
 
-/** The DaemonSet and `kubectl debug node` mount the node at /host. PID 1's root proves that it is the node. */
+/** The DaemonSet and `kubectl debug node` mount the node there. */
+const NODE_IN_A_POD = "/host";
+
+/** PID 1's root proves that the folder is the node. */
 const defaultRoot = (): string =>
-  isSameFile("/host", "/proc/1/root") && !isSameFile("/", "/proc/1/root") ? "/host" : "/";
+  isSameFile(NODE_IN_A_POD, "/proc/1/root") && !isSameFile("/", "/proc/1/root") ? NODE_IN_A_POD : "/";
+
+/** A pod without the node's PIDs or SYS_PTRACE has no such proof, and would report an empty node with no word of why. */
+export function warnOfUnusedNodeMount(command: Command): void {
+  const isUnused = command.getOptionValueSource("root") === "default" && command.getOptionValue("root") === "/";
+  if (isUnused && fs.existsSync(`${NODE_IN_A_POD}/var/lib`) && !isSameFile("/", NODE_IN_A_POD)) {
+    logLine(`looking at /. If the node is mounted at ${NODE_IN_A_POD}, add --root ${NODE_IN_A_POD}`);
+  }
+}
 
 export const rootOption = (): Option =>
   new Option("--root <dir>", "where the node's file system is mounted").default(defaultRoot()).argParser(parseRoot);
