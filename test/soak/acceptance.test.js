@@ -1,16 +1,14 @@
 // test/acceptance/run, unchanged, on the testbed's cluster. The platform's folders and commands are stand-ins.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import path from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { K3s, Microk8s } from "../install/layouts.js";
-import { Containerd } from "../testbed/containerd.js";
-import { EXECUTABLE, PLUGIN_FOLDER, TOOL_FOLDER } from "../testbed/disk.js";
+import { EXECUTABLE, TOOL_FOLDER } from "../testbed/disk.js";
 import { CONTAINERD, needs } from "../testbed/needs.js";
 import { PROJECT } from "../testbed/parts.js";
 import { PAUSE_IMAGE } from "../testbed/pause-image.js";
-import { bootClusterNode, KUBECTL } from "./cluster-node.js";
+import { KUBECTL, startPlatformCluster } from "./cluster-node.js";
 
 const REQUEST = "/run/platform-request";
 
@@ -45,18 +43,8 @@ for (const Layout of [Microk8s, K3s]) {
     `the acceptance run passes on a stand-in for ${platform}`,
     needs(...CONTAINERD, "kubernetes", "kubectl"),
     async (t) => {
-      const cluster = await bootClusterNode(t);
+      const { cluster, layout } = await startPlatformCluster(t, Layout);
       const { node } = cluster;
-      fs.rmSync(node.path(`${PLUGIN_FOLDER}/host-local-gc`));
-      // The machine's own units must not show through.
-      await node.sh("mkdir -p /etc/systemd/system && mount -t tmpfs tmpfs /etc/systemd/system");
-      const layout = new Layout(node, { cniVersion: "0.3.1" });
-      await layout.create();
-      layout.writeSubnet();
-      layout.regenerate();
-      const { pluginFolder, socket, live } = layout;
-      cluster.containerd = new Containerd(node, { pluginFolder, socket, configFolder: path.dirname(live) });
-      await cluster.start();
 
       const commands = platformCommands(cluster, layout);
       for (const name of [platform, ...Object.keys(commands).map((line) => line.split(" ")[0])]) {

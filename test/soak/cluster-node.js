@@ -5,7 +5,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Containerd } from "../testbed/containerd.js";
-import { TOOL_FOLDER } from "../testbed/disk.js";
+import { PLUGIN_FOLDER, TOOL_FOLDER } from "../testbed/disk.js";
 import { TestNode, until } from "../testbed/node.js";
 import { partPath } from "../testbed/parts.js";
 
@@ -183,4 +183,21 @@ export async function bootClusterNode(t) {
   // A container mounts a /proc of its own, with the machine's boot ID. Another ID would make every lease look dead.
   fs.writeFileSync(path.join(node.disk, "boot_id"), fs.readFileSync("/proc/sys/kernel/random/boot_id"));
   return new Cluster(await node.boot({ keepBootId: true }));
+}
+
+/** A running cluster on host-local, whose containerd uses the folders of microk8s or k3s. */
+export async function startPlatformCluster(t, Layout) {
+  const cluster = await bootClusterNode(t);
+  const { node } = cluster;
+  fs.rmSync(node.path(`${PLUGIN_FOLDER}/host-local-gc`));
+  // The machine's own units must not show through.
+  await node.sh("mkdir -p /etc/systemd/system && mount -t tmpfs tmpfs /etc/systemd/system");
+  const layout = new Layout(node, { cniVersion: "0.3.1" });
+  await layout.create();
+  layout.writeSubnet();
+  layout.regenerate();
+  const { pluginFolder, socket, live } = layout;
+  cluster.containerd = new Containerd(node, { pluginFolder, socket, configFolder: path.dirname(live) });
+  await cluster.start();
+  return { cluster, layout };
 }

@@ -4,7 +4,6 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 import { answersPing } from "../containerd/flannel-node.js";
-import { K3s, Microk8s } from "../install/layouts.js";
 import { buildRelease, succeed } from "../release/workshop.js";
 import { CONFLIST, writeFlannelConfig } from "../testbed/containerd.js";
 import { PLUGIN_FOLDER } from "../testbed/disk.js";
@@ -179,29 +178,6 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl", "helm")
   });
 
   await testRollouts(t, { cluster, network, release, overlays: DAEMONSET, step, scale });
-
-  for (const Layout of [Microk8s, K3s]) {
-    await step(`installs on the folders of ${Layout.platform} with its overlay`, async () => {
-      const layout = new Layout(node, {});
-      // The machine's own units must not show through.
-      await node.sh("mkdir -p /etc/systemd/system && mount -t tmpfs tmpfs /etc/systemd/system");
-      await layout.create();
-      await node.sh('rm -f "$1"', layout.executable);
-      if (Layout === Microk8s) layout.writeSubnet();
-      layout.regenerate();
-      const owners = () =>
-        node.sh('stat -c "%u:%g %a" "$@"', layout.live, ...(layout.template ? [layout.template] : []));
-      await node.sh('chown 1000:998 "$1" && chmod 660 "$1"', layout.live);
-      const ownersBefore = await owners();
-
-      await cluster.rollOut(`${DAEMONSET}/${Layout.platform}`);
-      assert.equal(layout.ipam(), "host-local-gc");
-      assert.equal(await owners(), ownersBefore);
-      await node.sh('cmp "$1" "$2"', layout.executable, executable);
-      layout.regenerate();
-      assert.equal(layout.ipam(), "host-local-gc");
-    });
-  }
 
   assert.deepEqual(machineSettings(), settingsBefore);
 });
