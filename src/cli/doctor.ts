@@ -131,7 +131,7 @@ export function addDoctorCommand(program: Command): void {
   command.action(async (options: DoctorOptions) => {
     const nodes = options.nodeJson === undefined ? undefined : await readNodes(command, options.nodeJson);
     warnUnlessRoot();
-    const facts = openFacts({ ...options, nodes }, logLine);
+    const facts = await openFacts({ ...options, nodes }, logLine);
     const findings = await runChecks(facts);
     if (findings.some(({ status }) => status === "fail")) markFailed();
     if (options.json) return printJson({ findings });

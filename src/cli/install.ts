@@ -1,12 +1,14 @@
 import path from "node:path";
 import { InvalidArgumentError, type Command } from "commander";
+import { SETTING_NAMES } from "../core/config-settings.ts";
 import { messageOf } from "../core/errors.ts";
 import { plural } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { logLine } from "../host/output.ts";
+import { COMMAND_LINK } from "../install/command-link.ts";
 import { install, type Installed } from "../install/install.ts";
 import type { LeaseCount } from "../install/leaks.ts";
-import { parseSetting, SETTING_NAMES, type Settings } from "../install/settings.ts";
+import { parseSetting, type Settings } from "../install/settings.ts";
 import { addExamples, markFailed, warnUnlessRoot } from "./shared/options.ts";
 import { defineSiteCommand, outcomeJson, printChanges, printSteps, type SiteOptions } from "./shared/site-command.ts";
 import { paint, print, printJson } from "./shared/terminal.ts";
@@ -19,9 +21,9 @@ function addSetting(text: string, earlier: Settings | undefined): Settings {
   }
 }
 
-function describeLeases({ network, total, leaked, suspected }: LeaseCount, isInUse: boolean): string {
+function describeLeases({ network, total, leaked, suspected }: LeaseCount, isReclaiming: boolean): string {
   const more = suspected > 0 ? `, ${suspected} suspected` : "";
-  const prospect = leaked > 0 && isInUse ? " New pods take leaked addresses back as they need them." : "";
+  const prospect = leaked > 0 && isReclaiming ? " New pods take leaked addresses back as they need them." : "";
   return `Network ${network}: ${plural(total, "lease")}, ${leaked} leaked${more}.${prospect}`;
 }
 
@@ -44,17 +46,18 @@ function describeCommand({ command }: Installed, { root }: SiteOptions): string[
 }
 
 function printOutcome(outcome: Installed, options: SiteOptions): void {
-  const { leases, executable, version, previousVersion = null, command, shadowedBy = null } = outcome;
+  const { networks, leases, executable, version, previousVersion = null, command, shadowedBy = null } = outcome;
   if (options.json) {
-    const details = { leases: leases ?? null, executable, version, previousVersion, command, shadowedBy };
+    const details = { networks, leases: leases ?? null, executable, version, previousVersion, command, shadowedBy };
     printJson({ ...outcomeJson(outcome, options), ...details });
     return;
   }
   const isInUse = shadowedBy === null;
   printChanges(outcome, options, isInUse ? "Already installed: nothing to change." : "No file to change.");
   print(paint(describeVersion(outcome, options)));
-  if (command !== executable) for (const line of describeCommand(outcome, options)) print(paint(line));
-  if (leases) print(paint(describeLeases(leases, isInUse)));
+  if (networks.length > 0 && isInUse) print(paint(`Networks that use it: ${networks.join(", ")}.`));
+  if (command === COMMAND_LINK) for (const line of describeCommand(outcome, options)) print(paint(line));
+  if (leases) print(paint(describeLeases(leases, isInUse && outcome.network?.reclaim === "on")));
   printSteps(outcome);
 }
 
@@ -62,7 +65,11 @@ export function addInstallCommand(program: Command): void {
   const command = program
     .command("install")
     .description("make this node use the plugin in place of host-local, upgrade or configure it; restarts nothing")
-    .option("--set <key=json>", `set one of ${SETTING_NAMES.join(", ")}; null removes it; can be repeated`, addSetting);
+    .option(
+      "--set <key=value>",
+      `set one of ${SETTING_NAMES.join(", ")}; null removes it; can be repeated`,
+      addSetting,
+    );
   defineSiteCommand(command, async (options) => {
     if (options.dryRun) warnUnlessRoot();
     const outcome = await install(options);
@@ -74,8 +81,9 @@ export function addInstallCommand(program: Command): void {
   addExamples(command, [
     ["install --dry-run", "see what would change, and how many addresses have leaked"],
     ["install", "on microk8s, k3s or kube-flannel"],
-    [`install --set gracePeriod=60 --set 'reclaim="dry-run"'`, "change settings, so that they last"],
+    ["install --set gracePeriod=600 --set reclaim=dry-run", "change settings, so that they last"],
     ["install k3s --root /host", "from a pod that has the node's / at /host"],
-    ["install --conflist /etc/cni/net.d/10-bridge.conflist", "any bridge or ptp network"],
+    ["install --as-host-local", "on any other node: Canal, Antrea, kindnet, podman, Nomad"],
+    ["install --conflist /etc/cni/net.d/10-bridge.conflist", "for one bridge or ptp network only"],
   ]);
 }

@@ -10,7 +10,7 @@ import { printJson } from "./shared/terminal.ts";
 
 /** It looks first, because `install` reads the whole executable and scans every process. */
 async function mend(options: SiteOptions): Promise<void> {
-  const problems = await installProblems(openFacts({ root: options.root }, () => undefined));
+  const problems = await installProblems(await openFacts({ root: options.root }, () => undefined));
   if (problems.length === 0) return;
   logLine(`installing again, because ${problems.join("; ")}`);
   const outcome = await install(options);

@@ -47,7 +47,9 @@ async function metrics(options: MetricsOptions): Promise<void> {
   const collect = async (): Promise<string> => formatExposition(await collectSamples(options, sampleFindings));
   if (options.listen) {
     exitOnSignals();
-    await serveMetrics(options.listen, collect, async () => readinessProblems(openFacts(options, () => undefined)));
+    await serveMetrics(options.listen, collect, async () =>
+      readinessProblems(await openFacts(options, () => undefined)),
+    );
   } else if (options.textfile === undefined) {
     writeStdout(await collect());
   } else {

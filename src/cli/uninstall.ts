@@ -11,15 +11,16 @@ export function addUninstallCommand(program: Command): void {
   defineSiteCommand(command, async (options) => {
     const outcome = await uninstall(options);
     if (options.json) {
-      printJson({ ...outcomeJson(outcome, options), neededBy: outcome.neededBy });
+      printJson({ ...outcomeJson(outcome, options), neededBy: outcome.neededBy, pods: outcome.pods });
       return;
     }
-    printChanges(outcome, options, "The config already names host-local: nothing to change.");
+    printChanges(outcome, options, "No file to change.");
     printSteps(outcome);
   });
   addExamples(command, [
     ["uninstall --dry-run", "see what would change"],
     ["uninstall", "on microk8s, k3s or kube-flannel"],
+    ["uninstall --as-host-local", "give that name back, on any node"],
     ["uninstall --conflist /etc/cni/net.d/10-bridge.conflist", "a network that was installed by its file"],
   ]);
 }

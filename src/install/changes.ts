@@ -21,8 +21,6 @@ export interface Edit {
   readonly after: string | undefined;
   /** For a conflist that is being switched: its text with host-local. */
   readonly original?: string | undefined;
-  /** A link in the runtime's folder that leads to it. */
-  readonly linkedFrom?: string | undefined;
 }
 
 export interface Change {
@@ -40,8 +38,12 @@ export function actionOf(before: unknown, after: unknown): Change["action"] {
   return after === undefined ? "remove" : "update";
 }
 
+export function removalOf(root: string, file: string): Change {
+  return { action: "remove", path: file, apply: () => removeEntry(entryOf(root, file)) };
+}
+
 /** Keeps the file's mode and owner, and a symlink that leads to it. */
-export async function applyEdit(root: string, { path: file, before, after, linkedFrom = file }: Edit): Promise<void> {
+export async function applyEdit(root: string, { path: file, before, after }: Edit): Promise<void> {
   const assertUnchanged = (): void => {
     if (readEditable(root, file) !== before) {
       throw new Failure(ErrorCode.tryAgain, "something else has just changed it");
@@ -54,7 +56,7 @@ export async function applyEdit(root: string, { path: file, before, after, linke
   }
   const target = targetOf(root, file);
   await replaceEntry(target, after, unlessAbsent(() => fs.statSync(target)) ?? { mode: 0o644 }, assertUnchanged);
-  if (linkTargetOf(root, linkedFrom) !== undefined) wakeWatchers(entryOf(root, linkedFrom));
+  if (linkTargetOf(root, file) !== undefined) wakeWatchers(entryOf(root, file));
 }
 
 export function editChanges(root: string, edits: readonly Edit[]): Change[] {

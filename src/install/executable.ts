@@ -21,7 +21,7 @@ export async function assertRuns(root: string, file: string): Promise<void> {
  * By rename, so a call that is under way keeps the old file and the next one gets the whole new one. Such a call also
  * keeps its portable build, which only the upgrade after this one removes.
  */
-export function executableChanges(root: string, file: string, { bytes, build }: Payload): Change[] {
+function changesFor(root: string, file: string, { bytes, build }: Payload): Change[] {
   const [entry, folder] = [entryOf(root, file), path.dirname(file)];
   const place = build && placeOfBuild(folder, build);
   const copying = place ? buildChanges(root, build, place, () => assertRuns(root, `${place}/bin/${PROGRAM}`)) : [];
@@ -30,3 +30,7 @@ export function executableChanges(root: string, file: string, { bytes, build }: 
   const apply = (): Promise<void> => replaceEntry(entry, bytes, { mode: 0o755 }, () => assertRuns(root, draftOf(file)));
   return [...tidying, ...copying, { action: hasEntry(root, file) ? "update" : "create", path: file, apply }];
 }
+
+/** Each is a copy, and replaces the entry: a write through a link would reach another program. */
+export const executableChanges = (root: string, files: readonly string[], payload: Payload): Change[] =>
+  files.flatMap((file) => changesFor(root, file, payload));

@@ -1,10 +1,11 @@
 // Changes which IPAM a conflist names, and that IPAM's own keys. Every other byte stays as it is.
 import { isDeepStrictEqual } from "node:util";
 import { getNodeValue, parseTree, type Node } from "jsonc-parser";
-import { ipamTypeOf, parseConflist, type Plugin } from "../platform/formats/conflist.ts";
+import { ipamTypeOf, parseConflist, runsAnyIpam, usesPodCidr, type Plugin } from "../platform/formats/conflist.ts";
 import { ErrorCode, Failure } from "../core/errors.ts";
 import { quote } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
+import { HOST_LOCAL } from "../platform/plugin-folders.ts";
 import {
   applySplices,
   failureOn,
@@ -17,9 +18,9 @@ import {
   type Source,
   type Splice,
 } from "./json-splices.ts";
-import type { Settings } from "./settings.ts";
+import { noneOf, type Settings } from "./settings.ts";
 
-const HOST_LOCAL = "host-local";
+const TAKE_THE_NAME = "run install --as-host-local, which changes no config";
 
 interface Entry {
   readonly plugin: Plugin;
@@ -44,14 +45,11 @@ function assertCanSwitch(source: Source, { plugin, node }: Entry): void {
   if (plugin.type === "flannel" && typeKey && keyOf(typeKey) !== "type") {
     throw failureOn(source, typeKey, `flannel ignores ${quote(keyOf(typeKey))} in "ipam"; write it in lower case`);
   }
-  if (/"usePodCidr(IPv6)?"/i.test(JSON.stringify(plugin.ipam ?? {}))) {
-    refuse(
-      `Calico fills in usePodCidr only for an IPAM named ${HOST_LOCAL}, so no pod would start; ` +
-        "write this node's subnet in its place, or move to Calico's own IPAM",
-    );
+  if (plugin.type === "calico" && (usesPodCidr(plugin) || plugin.ipam?.routes)) {
+    refuse(`Calico reads usePodCidr and "routes" only for an IPAM named ${HOST_LOCAL}; ${TAKE_THE_NAME}`);
   }
-  if (plugin.type === "calico" && plugin.ipam?.routes) {
-    refuse(`Calico reads "routes" only for an IPAM named ${HOST_LOCAL}; remove them if pods can do without`);
+  if (!runsAnyIpam(plugin) && ipamTypeOf(plugin) === HOST_LOCAL) {
+    refuse(`the plugin ${quote(plugin.type)} may work only with an IPAM named ${HOST_LOCAL}; ${TAKE_THE_NAME}`);
   }
 }
 
@@ -135,15 +133,16 @@ export const withMissingSettings = (file: string, text: string, settings: Settin
 export const hasSettings = (file: string, text: string, settings: Settings): boolean =>
   namesOurs(text) && withSettings(file, text, settings) === text;
 
-/** The values that the config has for these keys, and `null` for those that it lacks. */
+/** The values that the config has for these keys. */
 export function settingsIn(file: string, text: string, keys: readonly string[]): Settings {
   const source = { file, text };
   const [ipam] = ourSections(source);
-  const valueFor = (key: string): unknown => {
-    const node = valueOf(propertyOf(source, ipam, key));
-    return node ? getNodeValue(node) : null;
-  };
-  return Object.fromEntries(keys.map((key) => [key, valueFor(key)]));
+  return Object.fromEntries(
+    keys.flatMap((key): [string, unknown][] => {
+      const node = valueOf(propertyOf(source, ipam, key));
+      return node ? [[key, getNodeValue(node)]] : [];
+    }),
+  );
 }
 
 /**
@@ -157,7 +156,7 @@ export function switchToHostLocal(
   keys: readonly string[] = [],
 ): string {
   if (!current.includes(PROGRAM)) return current;
-  const unset = Object.fromEntries(keys.map((key) => [key, null]));
+  const unset = noneOf(keys);
   const text = withSettings(file, current, unset);
   if (original !== undefined && withSettings(file, switchToOurs(file, original), unset) === text) return original;
   const source = { file, text };

@@ -38,7 +38,11 @@ export async function countLeases(root: string, network: Network): Promise<Lease
   }
 }
 
-export function stepsForLeases({ suspected, unknown }: LeaseCount, network: Network, restart?: string): string[] {
+export function stepsForLeases(leases: LeaseCount | undefined, network: Network, restart?: string): string[] {
+  if (network.reclaim !== "on") {
+    return [`"reclaim" is "${network.reclaim}", so no leaked address is taken back until it is "on".`];
+  }
+  const { suspected = 0, unknown = 0 } = leases ?? {};
   const steps = [];
   if (suspected > 0) {
     steps.push(

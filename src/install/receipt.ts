@@ -7,7 +7,8 @@ import { PROGRAM } from "../core/versions.ts";
 import { readNodeFile } from "../platform/conflists.ts";
 import { bestEffort, unlessAbsent } from "../host/files.ts";
 import { entryOf, removeEntry, replaceEntry } from "../platform/node-files.ts";
-import { actionOf, type Change } from "./changes.ts";
+import { actionOf, type Change, type Edit } from "./changes.ts";
+import type { Past, Site } from "./sites/site.ts";
 
 /** Not under /var/lib/cni, which k3s-killall.sh and many operators delete. */
 export const RECEIPT_FILE = `/var/lib/${PROGRAM}/install.json`;
@@ -15,11 +16,13 @@ export const RECEIPT_FILE = `/var/lib/${PROGRAM}/install.json`;
 const receiptSchema = z.object({
   /** Each conflist's text from before the switch. */
   originals: z.record(z.string(), z.string()),
-  /** The same, for a file that our link leads to. Release 0.1.0 would delete such a file from under the link. */
+  /** The same, for the file behind an earlier release's link on k3s. */
   linkedOriginals: z._default(z.record(z.string(), z.string()), {}),
-  /** What `--set` has named, by the live conflist of each network. */
+  /** What `--set` has named, by the file that holds it: a live conflist, or the settings file. */
   settings: z._default(z.record(z.string(), z.record(z.string(), z.unknown())), {}),
   executables: z.array(z.string()),
+  /** Each host-local that `install` has replaced. */
+  namesTaken: z._default(z.array(z.string()), []),
   /** Those that `install` had to make. */
   folders: z.array(z.string()),
 });
@@ -30,13 +33,30 @@ const readText = (root: string): string | undefined => unlessAbsent(() => readNo
 
 export function readReceipt(root: string): Receipt {
   const parsed = receiptSchema.safeParse(parseJson(readText(root) ?? ""));
-  return parsed.data ?? { originals: {}, linkedOriginals: {}, settings: {}, executables: [], folders: [] };
+  return parsed.data ?? receiptSchema.parse({ originals: {}, executables: [], folders: [] });
 }
 
-/** A receipt with nothing in it is removed. */
+export function pastOf({ originals, linkedOriginals, settings }: Receipt, { live = "" }: Site): Past {
+  return { originals: { ...linkedOriginals, ...originals }, setKeys: Object.keys(settings[live] ?? {}) };
+}
+
+export const without = <Value>(record: Record<string, Value>, keys: readonly string[]): Record<string, Value> =>
+  Object.fromEntries(Object.entries(record).filter(([key]) => !keys.includes(key)));
+
+/** Once these edits have put the site's conflists back. */
+export function withoutEdits(receipt: Receipt, { live = "" }: Site, edits: readonly Edit[]): Receipt {
+  const files = edits.map((edit) => edit.path);
+  return {
+    ...receipt,
+    originals: without(receipt.originals, files),
+    linkedOriginals: without(receipt.linkedOriginals, files),
+    settings: without(receipt.settings, [live]),
+  };
+}
+
+/** A receipt that names no executable is removed. */
 export function receiptChanges(root: string, receipt: Receipt): Change[] {
-  const isEmpty =
-    Object.keys({ ...receipt.originals, ...receipt.linkedOriginals }).length + receipt.executables.length === 0;
+  const isEmpty = receipt.executables.length === 0;
   const [before, after] = [readText(root), isEmpty ? undefined : `${JSON.stringify(receipt, undefined, 2)}\n`];
   if (before === after) return [];
   const entry = entryOf(root, RECEIPT_FILE);

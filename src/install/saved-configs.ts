@@ -2,6 +2,7 @@
 import path from "node:path";
 import * as z from "zod/mini";
 import { bareNetwork, type Network } from "../core/config.ts";
+import { podName } from "../core/lease.ts";
 import { parseJson } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { bestEffort, listFolder, underRoot } from "../host/files.ts";
@@ -23,6 +24,8 @@ import { cachedConfigOf, fileNamesOurs } from "./plugin-users.ts";
 export interface SavedConfig {
   readonly file: string;
   readonly containerId: string;
+  /** As "namespace/name", where its lease's record says. */
+  readonly pod?: string | undefined;
   /** `inUse`: its pod may be alive. `leaked`: a sweep would free its lease. `stale`: no sweep would free anything. */
   readonly state: "inUse" | "leaked" | "stale";
 }
@@ -41,7 +44,7 @@ function readSaved(root: string, file: string): { containerId: string; bare: Net
   return { containerId, bare: bareNetwork(name, path.resolve(dataDir)) };
 }
 
-type StateOf = (containerId: string) => SavedConfig["state"];
+type StateOf = (containerId: string) => Pick<SavedConfig, "state" | "pod">;
 
 async function judgeOwners(root: string, bare: Network): Promise<StateOf> {
   const [network = bare] =
@@ -50,7 +53,8 @@ async function judgeOwners(root: string, bare: Network): Promise<StateOf> {
   const ownersOf = (some: readonly Judgement[]): Set<string> => new Set(some.map(({ lease }) => lease.containerId));
   const living = ownersOf(judgements.filter(({ verdict }) => !isReclaimable(verdict)));
   const leaking = ownersOf(network.reclaim === "on" ? judgements.filter(isHeld) : []);
-  return (id) => (living.has(id) ? "inUse" : leaking.has(id) ? "leaked" : "stale");
+  const pods = new Map(judgements.map(({ lease, record }) => [lease.containerId, podName(record.pod)]));
+  return (id) => ({ state: living.has(id) ? "inUse" : leaking.has(id) ? "leaked" : "stale", pod: pods.get(id) });
 }
 
 /** `dataDirs` are flannel's, beside the usual ones. A file that cannot be judged is in use. */
@@ -70,9 +74,10 @@ export async function findSavedConfigs(root: string, dataDirs: readonly string[]
     }
     const { containerId, bare } = saved;
     const key = path.join(bare.dataDir, bare.name);
-    const stateOf = networks.get(key) ?? (await judgeOwners(root, bare).catch((): StateOf => () => "inUse"));
+    const stateOf =
+      networks.get(key) ?? (await judgeOwners(root, bare).catch((): StateOf => () => ({ state: "inUse" })));
     networks.set(key, stateOf);
-    found.push({ file, containerId, state: stateOf(containerId) });
+    found.push({ file, containerId, ...stateOf(containerId) });
   }
   return found;
 }

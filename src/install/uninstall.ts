@@ -1,27 +1,39 @@
 // The steps of `uninstall`: the config first, and the executable only when nothing can call it any more.
 import path from "node:path";
-import { allocatingPlugin, parseConflist } from "../platform/formats/conflist.ts";
+import { SETTINGS_FILE } from "../core/config-settings.ts";
 import { plural } from "../core/text.ts";
 import { PROGRAM } from "../core/versions.ts";
-import { configFilesIn, configFolders } from "../platform/conflists.ts";
 import { bestEffort } from "../host/files.ts";
-import { entryOf, hasEntry, removeEntry, targetOf } from "../platform/node-files.ts";
-import { distinctFolders, hasPlugin } from "../platform/plugin-folders.ts";
-import { fileNamesOurs, waitForRunningAdds } from "./plugin-users.ts";
-import { applyChanges, clearDrafts, editChanges, type Change, type Edit } from "./changes.ts";
+import { configFilesIn, configFolders, readConflist } from "../platform/conflists.ts";
+import { allocatingPlugin, parseConflist } from "../platform/formats/conflist.ts";
+import { parseEditedJson } from "../platform/formats/edited-file.ts";
+import { hasEntry, targetOf } from "../platform/node-files.ts";
+import {
+  distinctFolders,
+  hasPlugin,
+  HOST_LOCAL,
+  isThisProgram,
+  OWN_PLUGIN_FOLDER,
+} from "../platform/plugin-folders.ts";
+import { applyChanges, clearDrafts, editChanges, removalOf, type Change, type Edit } from "./changes.ts";
+import { COMMAND_LINK, isOurCommandLink } from "./command-link.ts";
 import type { Outcome } from "./install.ts";
-import { COMMAND_LINK, isOurCommandLink, linkChanges } from "./links.ts";
 import { withNodeLocked } from "./node-lock.ts";
+import { fileNamesOurs, waitForRunningAdds } from "./plugin-users.ts";
 import { unusedBuildChanges } from "./portable-builds.ts";
+import { pastOf, readReceipt, RECEIPT_FILE, receiptChanges, without, withoutEdits } from "./receipt.ts";
 import { findSavedConfigs, handOverChanges, type SavedConfig } from "./saved-configs.ts";
-import { microk8sConfigs } from "./sites/microk8s.ts";
+import { noneOf, settingsFileEdit } from "./settings.ts";
 import { openSite, type Request } from "./sites/find-site.ts";
-import { readReceipt, RECEIPT_FILE, receiptChanges } from "./receipt.ts";
-import { refusal, type Past, type Plan } from "./sites/site.ts";
+import { microk8sConfigs } from "./sites/microk8s.ts";
+import { refusal, type Past, type Plan, type Site } from "./sites/site.ts";
+import { giveBackChanges } from "./stock.ts";
 
 export interface Uninstalled extends Outcome {
   /** The files for whose sake the executable stays. */
   readonly neededBy: readonly string[];
+  /** The pods among them, as "namespace/name", or else by their container's ID. */
+  readonly pods: readonly string[];
 }
 
 const allocatorOf = ({ path: file, before }: Edit): ReturnType<typeof allocatingPlugin> =>
@@ -30,8 +42,8 @@ const allocatorOf = ({ path: file, before }: Edit): ReturnType<typeof allocating
 const flannelDataDirs = (edits: readonly Edit[]): string[] =>
   edits.flatMap((edit) => allocatorOf(edit)?.dataDir ?? []).filter((folder) => path.isAbsolute(folder));
 
-function otherConfigs(root: string, { edits, outOfReach = [] }: Plan, { originals }: Past): string[] {
-  const restored = new Set(edits.map((edit) => targetOf(root, edit.path)));
+function otherConfigs(root: string, { edits, oldLink, outOfReach = [] }: Plan, { originals }: Past): string[] {
+  const restored = new Set([oldLink ?? [], edits.map((edit) => edit.path)].flat().map((file) => targetOf(root, file)));
   const folders = new Set([...configFolders(), ...edits.map((edit) => path.dirname(edit.path))]);
   const files = [
     ...[...folders].flatMap((folder) => configFilesIn(root, folder)),
@@ -42,30 +54,30 @@ function otherConfigs(root: string, { edits, outOfReach = [] }: Plan, { original
   return [...outOfReach, ...others];
 }
 
-/** Where this program also stands in for host-local under that name. */
-function aliases(root: string, executables: readonly string[]): string[] {
-  return executables.flatMap((file) => {
-    const alias = path.join(path.dirname(file), "host-local");
-    return targetOf(root, alias) === targetOf(root, file) ? alias : [];
-  });
+function podsOf(saved: readonly SavedConfig[]): string[] {
+  const names = new Map(saved.map(({ containerId, pod }) => [containerId, pod ?? `container ${containerId}`]));
+  return [...names.values()].sort();
 }
 
-const countPods = (saved: readonly SavedConfig[]): number => new Set(saved.map(({ containerId }) => containerId)).size;
-
 function stepsForLeaks(saved: readonly SavedConfig[]): string[] {
-  const count = countPods(saved.filter(({ state }) => state === "leaked"));
+  const count = podsOf(saved.filter(({ state }) => state === "leaked")).length;
   const step =
     `The addresses of ${plural(count, "dead pod")} are still leased, and host-local will not take them back. ` +
     `To free them, run sweep from any copy of ${PROGRAM}.`;
   return count > 0 ? [step] : [];
 }
 
-function stepsToFinish(saved: readonly SavedConfig[], others: readonly string[]): string[] {
+function stepsToFinish(pods: readonly string[], configs: readonly string[], namesakes: readonly string[]): string[] {
   const forPods =
-    `The executable stays, because ${plural(countPods(saved), "pod")} got an address from it and must give it back there ` +
-    `(see ${saved[0]?.file ?? ""}). Run uninstall again once those pods have been replaced. To see them: ${PROGRAM} list`;
-  const forOthers = `The executable stays, because of ${others.join(", ")}. Run uninstall again once nothing there names it.`;
-  return [...(saved.length > 0 ? [forPods] : []), ...(others.length > 0 ? [forOthers] : [])];
+    `${plural(pods.length, "pod")} got an address from it and must give it back there: ${pods.join(", ")}. ` +
+    "Replace those pods, and run uninstall again.";
+  return [
+    pods.length > 0 ? forPods : [],
+    configs.length > 0 ? `of ${configs.join(", ")}. Run uninstall again once nothing there names it.` : [],
+    namesakes.map((file) => `it also serves as ${file}. To end that, run uninstall --as-host-local.`),
+  ]
+    .flat()
+    .map((reason) => `The executable stays, because ${reason}`);
 }
 
 /** The keys that bear on which address a pod gets, or on the node's readiness. The others are only about reclaiming. */
@@ -78,83 +90,91 @@ const WITHOUT_KEY = {
   statusWhenFull: "never reports a full range to the runtime",
 };
 
-function stepsForLostKeys(edits: readonly Edit[]): string[] {
+/** `sections` are the objects in which our keys were in force, by their file. */
+function stepsForLostKeys(sections: readonly (readonly [file: string, keys: unknown])[]): string[] {
   return Object.entries(WITHOUT_KEY).flatMap(([key, effect]) => {
-    const hasKey = (edit: Edit): boolean =>
-      Object.entries(allocatorOf(edit)?.ipam ?? {}).some(
-        ([written, value]) => written.toLowerCase() === key.toLowerCase() && [value].flat().some(Boolean),
-      );
-    const edit = edits.findLast((each) => each.before !== each.after && hasKey(each));
-    return edit ? `host-local ignores "${key}" in ${edit.path}, and ${effect}.` : [];
+    const isSet = ([written, value]: [string, unknown]): boolean =>
+      written.toLowerCase() === key.toLowerCase() && [value].flat().some(Boolean);
+    const [file] = sections.find(([, keys]) => Object.entries(keys ?? {}).some(isSet)) ?? [];
+    return file === undefined ? [] : `host-local ignores "${key}" in ${file}, and ${effect}.`;
   });
+}
+
+function sectionsUnderTheName(root: string, { live }: Site, setting: Edit | undefined): [string, unknown][] {
+  const files = live === undefined ? configFolders().flatMap((folder) => configFilesIn(root, folder)) : [live];
+  const inConfigs = files.map((file): [string, unknown] => {
+    const conflist = readConflist(root, file).value;
+    return [file, conflist && allocatingPlugin(conflist)?.ipam];
+  });
+  return [...inConfigs, [SETTINGS_FILE, setting?.before?.trim() && parseEditedJson(SETTINGS_FILE, setting.before)]];
 }
 
 async function restoreNode(request: Request): Promise<Uninstalled> {
   const { root, cniBinDir, dryRun } = request;
   const site = openSite(request);
   const receipt = readReceipt(root);
-  const { [site.live]: ownSettings = {}, ...settings } = receipt.settings;
-  const past = { originals: { ...receipt.linkedOriginals, ...receipt.originals }, setKeys: Object.keys(ownSettings) };
+  const past = pastOf(receipt, site);
   const plan = site.planUninstall(past);
-  const folders = cniBinDir === undefined ? (bestEffort(() => site.pluginFolders()) ?? []) : [cniBinDir];
-  const allFolders = distinctFolders(root, [...folders, ...receipt.executables.map((file) => path.dirname(file))]);
-  const candidates = allFolders.map((folder) => path.join(folder, PROGRAM));
+  // The receipt names the folders too, so a runtime that cannot be asked does not stop a rollback.
+  const inUse = cniBinDir ?? (await site.pluginFolder().catch(() => undefined));
+  const ofSite = inUse === undefined ? [] : [inUse, ...(site.laterFolders?.(inUse) ?? [])];
+  const folders = distinctFolders(root, [...ofSite, ...receipt.executables.map((file) => path.dirname(file))]);
+  const candidates = folders.map((folder) => path.join(folder, PROGRAM));
   const executables = candidates.filter((file) => hasEntry(root, file));
-  const editing = [...(plan.link ? linkChanges(root, plan.link) : []), ...editChanges(root, plan.edits)];
-  if (
-    editing.length > 0 &&
-    allFolders.length > 0 &&
-    !allFolders.some((folder) => hasPlugin(root, folder, "host-local"))
-  ) {
-    throw refusal(`there is no host-local in ${allFolders.join(" or ")}, so no pod would start`, "put it back first");
+  const namesakes = [...folders, OWN_PLUGIN_FOLDER].map((folder) => path.join(folder, HOST_LOCAL));
+  const editing = [
+    ...(plan.oldLink === undefined ? [] : [removalOf(root, plan.oldLink)]),
+    ...editChanges(root, plan.edits),
+  ];
+  const givingBack = site.takesName ? folders.flatMap((folder) => giveBackChanges(root, folder)) : [];
+  const lacksStock = folders.length > 0 && !folders.some((folder) => hasPlugin(root, folder, HOST_LOCAL));
+  if (editing.length > 0 && givingBack.length === 0 && lacksStock) {
+    throw refusal(`there is no host-local in ${folders.join(" or ")}, so no pod would start`, "put it back first");
   }
+  // A settings file that cannot be read stays as it is.
+  const setKeys = noneOf(Object.keys(receipt.settings[SETTINGS_FILE] ?? {}));
+  const setting = site.takesName ? bestEffort(() => settingsFileEdit(root, setKeys)) : undefined;
+  const forLostKeys = stepsForLostKeys([
+    ...plan.edits
+      .filter(({ before, after }) => before !== after)
+      .map((edit) => [edit.path, allocatorOf(edit)?.ipam] as const),
+    ...(givingBack.length > 0 ? sectionsUnderTheName(root, site, setting) : []),
+  ]);
 
   const changes: Change[] = [];
   const make = async (some: readonly Change[]): Promise<unknown> =>
     dryRun ? changes.push(...some) : applyChanges(some, changes);
-  if (!dryRun) {
-    clearDrafts(
-      root,
-      [RECEIPT_FILE, COMMAND_LINK, plan.link?.path ?? [], candidates, plan.edits.map((edit) => edit.path)].flat(),
-    );
-  }
-  await make(editing);
+  const edited = plan.edits.map((edit) => edit.path);
+  if (!dryRun) clearDrafts(root, [RECEIPT_FILE, SETTINGS_FILE, COMMAND_LINK, ...candidates, ...namesakes, ...edited]);
+  await make([...givingBack, ...editing, ...editChanges(root, setting ? [setting] : [])]);
 
-  const isQuiet = dryRun || executables.length === 0 || (await waitForRunningAdds());
-  const saved = executables.length > 0 ? await findSavedConfigs(root, flannelDataDirs(plan.edits)) : [];
-  const inUse = saved.filter(({ state }) => state === "inUse");
-  const others = executables.length > 0 ? [...otherConfigs(root, plan, past), ...aliases(root, executables)] : [];
-  const stays = !isQuiet || inUse.length + others.length > 0;
-  const removal = (file: string): Change => ({
-    action: "remove",
-    path: file,
-    apply: () => removeEntry(entryOf(root, file)),
-  });
+  const isInstalled = executables.length > 0;
+  const isQuiet = dryRun || !isInstalled || (await waitForRunningAdds());
+  const saved = isInstalled ? await findSavedConfigs(root, flannelDataDirs(plan.edits)) : [];
+  const living = saved.filter(({ state }) => state === "inUse");
+  const configs = isInstalled ? otherConfigs(root, plan, past) : [];
+  const givenBack = givingBack.map((change) => change.path);
+  const serving = [...new Set(namesakes)].filter((file) => !givenBack.includes(file) && isThisProgram(root, file));
+  const neededBy = [...living.map(({ file }) => file), ...configs, ...serving];
+  const stays = !isQuiet || neededBy.length > 0;
   if (!stays) {
-    const unlinking = isOurCommandLink(root, candidates)
-      ? linkChanges(root, { path: COMMAND_LINK, target: undefined })
-      : [];
-    const builds = allFolders.flatMap((folder) => unusedBuildChanges(root, folder, executables));
-    await make([...handOverChanges(root, saved), ...unlinking, ...executables.map(removal), ...builds]);
+    const link = isOurCommandLink(root, [...candidates, ...namesakes]) ? [COMMAND_LINK] : [];
+    const builds = folders.flatMap((folder) => unusedBuildChanges(root, folder, [...executables, ...givenBack]));
+    await make([
+      ...handOverChanges(root, saved),
+      ...[...link, ...executables].map((file) => removalOf(root, file)),
+      ...builds,
+    ]);
   }
 
-  const stillSwitched = (originals: Past["originals"]): Past["originals"] =>
-    Object.fromEntries(
-      Object.entries(originals).filter(([file]) => stays && !plan.edits.some((edit) => edit.path === file)),
-    );
-  const [originals, linkedOriginals] = [stillSwitched(receipt.originals), stillSwitched(receipt.linkedOriginals)];
-  await make(
-    receiptChanges(root, { ...receipt, originals, linkedOriginals, settings, executables: stays ? executables : [] }),
-  );
+  const rest = withoutEdits(receipt, site, plan.edits);
+  const afterName = site.takesName ? { namesTaken: [], settings: without(rest.settings, [SETTINGS_FILE]) } : {};
+  await make(receiptChanges(root, { ...rest, ...afterName, executables: stays ? executables : [] }));
 
-  const steps = [
-    ...plan.steps,
-    ...stepsForLostKeys(plan.edits),
-    ...stepsToFinish(inUse, others),
-    ...stepsForLeaks(saved),
-  ];
+  const pods = podsOf(living);
+  const steps = [...plan.steps, ...forLostKeys, ...stepsToFinish(pods, configs, serving), ...stepsForLeaks(saved)];
   if (!isQuiet) steps.push("The executable stays, because a pod is still being set up. Run uninstall again later.");
-  return { platform: site.platform, changes, neededBy: [...inUse.map(({ file }) => file), ...others], steps };
+  return { platform: site.platform, changes, neededBy, pods, steps };
 }
 
 export function uninstall(request: Request): Promise<Uninstalled> {

@@ -5,8 +5,8 @@ import { parseConflist, type Conflist, type Plugin } from "./formats/conflist.ts
 import { messageOf } from "../core/errors.ts";
 import { parseSubnetEnv, type SubnetEnv } from "./formats/subnet-env.ts";
 import type { Seen } from "../rules/observations.ts";
-import { readBounded, underRoot, unlessAbsent } from "../host/files.ts";
-import { DEFAULT_SUBNET_FILE, K3S_HOME, PLATFORMS } from "../host/known-paths.ts";
+import { bestEffort, listFolder, readBounded, underRoot, unlessAbsent } from "../host/files.ts";
+import { DEFAULT_SUBNET_FILE, K3S_HOME, KUBELET_PODS, PLATFORMS } from "../host/known-paths.ts";
 
 export const readNodeFile = (root: string, file: string): string => readBounded(underRoot(root, file)).text;
 
@@ -37,3 +37,10 @@ export function readConflist(root: string, file: string): Seen<Conflist> {
 export const subnetFileOf = (flannel: Plugin): string => flannel.subnetFile || DEFAULT_SUBNET_FILE;
 
 export const readSubnetEnv = (root: string, file: string): SubnetEnv => parseSubnetEnv(file, readNodeFile(root, file));
+
+/** The kubelet's copies of a file of kube-flannel's ConfigMap. It refreshes them within a minute or two of an edit. */
+export function flannelConfigMapFiles(root: string, name: string): string[] {
+  return (bestEffort(() => listFolder(underRoot(root, KUBELET_PODS))) ?? [])
+    .map((pod) => `${KUBELET_PODS}/${pod}/volumes/kubernetes.io~configmap/flannel-cfg/${name}`)
+    .filter((file) => fs.existsSync(underRoot(root, file)));
+}

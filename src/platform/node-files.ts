@@ -52,6 +52,11 @@ export function removeEntry(entry: string): void {
   syncFolderOf(entry);
 }
 
+export function renameEntry(from: string, to: string): void {
+  fs.renameSync(from, to);
+  syncFolderOf(to);
+}
+
 export interface Ownership {
   readonly mode: number;
   readonly uid?: number;

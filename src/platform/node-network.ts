@@ -2,10 +2,12 @@
 import fs from "node:fs";
 import * as z from "zod/mini";
 import { formatAddress, parseAddress, parseCidr, type Address, type Cidr, type Family } from "../core/address.ts";
+import { messageOf } from "../core/errors.ts";
 import { hostCidr } from "../core/subnets.ts";
 import { bestEffort } from "../host/files.ts";
 import { readInterfaces, type Interface } from "../host/net/interfaces.ts";
 import { ip, ipJson } from "../host/net/ip.ts";
+import { TimeLimitFailure } from "../host/tools.ts";
 
 const text = z.optional(z.string());
 const hopSchema = z.object({ dev: text, gateway: text, via: z.optional(z.object({ host: text })) });
@@ -90,6 +92,39 @@ export async function readRules(family: Family): Promise<Rule[]> {
     return [{ table, from, isSelective: SELECTORS.some((selector) => selector in rule) }];
   });
 }
+
+export interface RouteTaken {
+  /** The kernel's answer, for people. */
+  readonly words: string;
+  readonly device?: string | undefined;
+  readonly gateway?: string | undefined;
+  /** Undefined for the main table. */
+  readonly table?: string | undefined;
+}
+
+/** Where the node would send a packet now, after all its rules and tables. */
+export async function askRoute(address: Address): Promise<RouteTaken> {
+  try {
+    const [{ dev, gateway, table } = {}] = await ipJson(routesSchema, ["route", "get", formatAddress(address)]);
+    const words = [gateway && `via ${gateway}`, dev && `dev ${dev}`, table && `table ${table}`];
+    return {
+      words: words.filter(Boolean).join(" "),
+      device: dev,
+      gateway,
+      table: table === "main" ? undefined : table,
+    };
+  } catch (error) {
+    // `ip` fails for an address that is unreachable.
+    if (error instanceof TimeLimitFailure) throw error;
+    return { words: messageOf(error) };
+  }
+}
+
+export const isForwarding = (family: Family): boolean =>
+  fs.readFileSync(`/proc/sys/net/${family === 4 ? "ipv4/ip_forward" : "ipv6/conf/all/forwarding"}`, "utf8").trim() !==
+  "0";
+
+export const hasBridgeNetfilter = (): boolean => fs.existsSync("/proc/sys/net/bridge/bridge-nf-call-iptables");
 
 const neighboursSchema = z.array(z.object({ lladdr: text, state: z.optional(z.array(z.string())) }));
 

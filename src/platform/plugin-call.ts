@@ -11,6 +11,8 @@ export interface PluginCall {
   readonly seconds: number;
   /** In a process group of its own, Ctrl-C does not stop it halfway, and its delegates are killed with it. */
   readonly hasOwnGroup?: boolean;
+  /** Without it, the program runs on the node's network. */
+  readonly netnsPath?: string;
   /** Kills it before its time is up. */
   readonly signal?: AbortSignal;
 }
@@ -27,10 +29,11 @@ export async function callPlugin(root: string, file: string, call: PluginCall): 
   const { spawn } = await import("node:child_process");
   const { args = [], env, input, seconds, signal, hasOwnGroup = false } = call;
   const options = { cwd: "/", env, detached: hasOwnGroup };
+  const entering = [root === "/" ? [] : [`-r${root}`, `-w${root}`], call.netnsPath ? `-n${call.netnsPath}` : []].flat();
   const child =
-    root === "/"
+    entering.length === 0
       ? spawn(file, args, options)
-      : spawn(requireTool("nsenter"), [`-r${root}`, `-w${root}`, "--", file, ...args], options);
+      : spawn(requireTool("nsenter"), [...entering, "--", file, ...args], options);
   return new Promise((resolve) => {
     const output = { stdout: "", stderr: "" };
     const finish = (problem: string | undefined, wasKilled = false): void => {

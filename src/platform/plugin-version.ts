@@ -17,14 +17,14 @@ const answerSchema = z.object({ supportedVersions: z.array(z.string()) });
 /** microk8s starts containerd, and so every plugin, with the snap's libraries ahead of the system's. */
 function runtimeEnvironment(file: string): Record<string, string> {
   const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" };
-  if (!file.startsWith(`${MICROK8S_HOME}/`)) return env;
+  if (![MICROK8S_HOME, MICROK8S_SNAP].some((home) => file.startsWith(`${home}/`))) return env;
   const triplet = `${process.arch === "arm64" ? "aarch64" : "x86_64"}-linux-gnu`;
   const folders = ["lib", "usr/lib", `lib/${triplet}`, `usr/lib/${triplet}`];
   return { ...env, LD_LIBRARY_PATH: folders.map((folder) => `${MICROK8S_SNAP}/${folder}`).join(":") };
 }
 
 /** Resolves to its output. `file` is a path on the node, and it runs with the node's libraries. */
-async function runOnNode(
+export async function runOnNode(
   root: string,
   file: string,
   args: readonly string[],
@@ -40,7 +40,8 @@ async function runOnNode(
     seconds: TIME_LIMIT_SECONDS,
   });
   if (problem === undefined) return { value: stdout };
-  const complaint = (stderr.trim() || stdout.trim()).replace(/\s+/g, " ").slice(0, LONGEST_COMPLAINT);
+  // A program's warnings come first, and the reason for its failure last.
+  const complaint = (stderr.trim() || stdout.trim()).replace(/\s+/g, " ").slice(-LONGEST_COMPLAINT);
   return { problem: complaint === "" ? problem : `${problem}: ${complaint}` };
 }
 

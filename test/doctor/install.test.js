@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { placeContainerd, SETTINGS } from "../install/layouts.js";
 import { EXECUTABLE } from "../testbed/disk.js";
+import { needs } from "../testbed/needs.js";
 import { TestNetwork } from "../testbed/network.js";
 import {
   bridgeNode,
@@ -17,6 +19,8 @@ import {
 } from "./layouts.js";
 
 const CHECK = "install";
+const WITH_CONTAINERD = needs("root", "plugins", "flannel", "tools", "containerd");
+const CRI_SECTION = 'version = 2\n[plugins."io.containerd.grpc.v1.cri".cni]\n';
 
 test("an upgrade that brings host-local back fails", REAL, async (t) => {
   const { node, addPod, conflist } = await clusterNode(t, "kube-flannel");
@@ -69,7 +73,9 @@ test("Multus's copy of flannel's config is the one that counts", REAL, async (t)
   await standInFor(node, "multus");
   startMultus();
   const both = /00-multus\.conf .* a copy of .*10-flannel\.conflist/;
-  await node.run("sh", ["-c", commandIn((await doctor(node)).has(CHECK, "warn", both))]);
+  assert.deepEqual((await follow(node, (await doctor(node)).has(CHECK, "warn", both))).raised, []);
+  await node.command("uninstall");
+  await node.command("install", "--conflist", conflist);
   assert.match((await doctor(node)).has(CHECK, "fail", both).fix, /Delete Multus's pod/);
   startMultus();
   assert.deepEqual((await doctor(node)).raised, []);
@@ -104,10 +110,10 @@ test("microk8s's template is checked as the live config is, and its links are no
   assert.deepEqual((await follow(node, undone)).raised, []);
 });
 
-test("on k3s only a config that sorts first is sure to last", REAL, async (t) => {
+test("on k3s an edited config may not last, and the name does", REAL, async (t) => {
   const { node, conflist } = await clusterNode(t, "k3s");
   await node.sh('rm "$1"', K3S_FIRST);
-  const finding = (await doctor(node)).has(CHECK, "warn", /many of its releases ignore flannel-cni-conf/);
+  const finding = (await doctor(node)).has(CHECK, "warn", /k3s writes .* which can bring host-local back/);
   assert.deepEqual((await follow(node, finding)).raised, []);
   node.write(conflist, conflistOf("k3s", "host-local"));
   assert.deepEqual((await doctor(node)).raised, []);
@@ -119,15 +125,17 @@ test("a ConfigMap that will bring host-local back is a warning", REAL, async (t)
   const { node } = await clusterNode(t, "kube-flannel");
   const file = "/var/lib/kubelet/pods/1234/volumes/kubernetes.io~configmap/flannel-cfg/cni-conf.json";
   node.write(file, conflistOf("kube-flannel", "host-local"));
-  assert.match((await doctor(node)).has(CHECK, "warn", /cni-conf\.json, which will bring/).fix, /edit configmap/);
+  const finding = (await doctor(node)).has(CHECK, "warn", /cni-conf\.json, which will bring/);
   node.write(file, conflistOf("kube-flannel"));
   assert.deepEqual((await doctor(node)).raised, []);
+  node.write(file, conflistOf("kube-flannel", "host-local"));
+  assert.deepEqual((await follow(node, finding)).raised, []);
 });
 
-test("where plain install would refuse, the fix names the config", REAL, async (t) => {
+test("where plain install would refuse, the fix takes the name", REAL, async (t) => {
   const { node } = await bridgeNode(t, { subnet: "10.9.0.0/24" }, "host-local");
   const finding = (await doctor(node)).has(CHECK, "warn", /its IPAM is host-local/);
-  assert.match(finding.fix, /install --conflist /);
+  assert.match(finding.fix, /install --as-host-local/);
   assert.deepEqual((await follow(node, finding)).raised, []);
 });
 
@@ -149,7 +157,7 @@ test("a plugin that is empty, or does not speak the config's version, is named",
   const report = await doctor(node, ["--try"]);
   report.has("try", "fail", /incompatible CNI versions/);
   const { fix } = report.has(CHECK, "warn", /asks for CNI "1\.1\.0", but \/opt\/cni\/bin\/flannel speaks/);
-  node.write(conflist, { ...conflistOf("kube-flannel"), cniVersion: /"cniVersion" to "(.*)"/.exec(fix)[1] });
+  node.write(conflist, { ...conflistOf("kube-flannel"), cniVersion: /"cniVersion" to "(.*?)"/.exec(fix)[1] });
   assert.deepEqual((await doctor(node, ["--try"])).raised, []);
 
   await node.sh("rm /opt/cni/bin/portmap; install /dev/null /opt/cni/bin/portmap");
@@ -205,15 +213,12 @@ test("a missing tool is named, with its package", REAL, async (t) => {
 });
 
 test("doctor follows install, an upgrade that undoes it, and uninstall", REAL, async (t) => {
-  const { node, conflist } = await clusterNode(t, "kube-flannel", { ipamType: "host-local" });
+  const { node } = await clusterNode(t, "kube-flannel", { ipamType: "host-local" });
   await node.sh("rm /opt/cni/bin/host-local-gc");
-  await node.sh(commandIn((await doctor(node)).has(CHECK, "warn", /its IPAM is host-local/)));
-  assert.deepEqual((await doctor(node)).raised, []);
-  node.write(conflist, conflistOf("kube-flannel", "host-local"));
-  await node.sh(
-    commandIn((await doctor(node)).has(CHECK, "fail", /again, though host-local-gc install has switched it/)),
-  );
-  assert.deepEqual((await doctor(node)).raised, []);
+  assert.deepEqual((await follow(node, (await doctor(node)).has(CHECK, "warn", /its IPAM is host-local/))).raised, []);
+  await node.sh("cd /opt/cni/bin; rm host-local; cp -P host-local.stock host-local");
+  const undone = (await doctor(node)).has(CHECK, "fail", /again, though host-local-gc install has taken that name/);
+  assert.deepEqual((await follow(node, undone)).raised, []);
 
   const ours = new TestNetwork(node, { name: "cbr0", subnet: "10.244.1.0/24" });
   await ours.addSandbox("web", { cached: true });
@@ -222,25 +227,50 @@ test("doctor follows install, an upgrade that undoes it, and uninstall", REAL, a
   (await doctor(node)).has(CHECK, "warn", /its IPAM is host-local, which never/);
 });
 
-test("containerd's own plugin folder counts, and Multus hands on to the next config", REAL, async (t) => {
+test("a reclaim that is not on is a warning, now or after the next start", REAL, async (t) => {
+  const { node } = await clusterNode(t, "microk8s");
+  const template = `${MICROK8S_ARGS}/flannel-template.conflist`;
+  node.write(template, node.read(template).replace('"host-local-gc"', '$&, "reclaim": "dry-run"'));
+  const later = (await doctor(node)).has(CHECK, "warn", /next start .*"reclaim" is "dry-run"/);
+  assert.deepEqual((await follow(node, later)).raised, []);
+
+  const other = await clusterNode(t, "kube-flannel", { ipamType: "host-local" });
+  await other.node.command("install", "--set", "reclaim=off");
+  assert.match((await doctor(other.node)).has(CHECK, "warn", /"reclaim" is "off"/).fix, /out of \/etc\/host-local-gc/);
+  other.node.write(SETTINGS, { reclaim: "maybe" });
+  (await doctor(other.node)).has(CHECK, "fail", /settings\.json: .*reclaim/);
+  other.node.write(SETTINGS, {});
+  assert.deepEqual((await doctor(other.node)).raised, []);
+});
+
+test("Multus hands on to the next config", REAL, async (t) => {
   const { node } = await clusterNode(t, "kube-flannel");
   node.write("/etc/cni/net.d/00-multus.conf", { name: "multus-cni-network", type: "multus-shim" });
   await standInFor(node, "multus-shim");
   assert.deepEqual((await doctor(node)).raised, []);
-  node.write("/etc/containerd/config.toml", '[plugins.cri.cni]\n  bin_dir = "/opt/elsewhere"\n');
-  (await doctor(node)).has(CHECK, "fail", /^\/opt\/elsewhere has no executable .*flannel/);
-  node.write(
-    "/etc/containerd/config.toml",
-    '[plugins."io.containerd.cri.v1.runtime".cni]\r\nbin_dirs = [\r\n  "/opt/elsewhere", # first\r\n  "/opt/cni/bin",\r\n]\r\n',
-  );
-  assert.deepEqual((await doctor(node)).raised, []);
 });
 
-test("microk8s is followed to a plugin folder of its own", REAL, async (t) => {
+test("a stopped containerd names its plugin folder, or the config that it refuses", WITH_CONTAINERD, async (t) => {
+  const { node } = await clusterNode(t, "kube-flannel");
+  const config = "/etc/containerd/config.toml";
+  await placeContainerd(node);
+  node.write(config, `${CRI_SECTION}bin_dir = "/opt/elsewhere"\n`);
+  (await doctor(node)).has(CHECK, "fail", /^\/opt\/elsewhere has no executable .*flannel/);
+  node.write(config, node.read(config).replace("version = 2\n", ""));
+  assert.deepEqual((await doctor(node)).raised, [], "with no version, containerd 1.6 ignores that section");
+  for (const text of ['version = "2"\n', 'version = 2\ndisabled_plugins = ["cri"]\n', "version = 2\n[plugins.cri]\n"]) {
+    node.write(config, text);
+    (await doctor(node)).has(CHECK, "warn", /containerd cannot start with \/etc\/containerd\/config\.toml: \S/);
+  }
+});
+
+test("microk8s is followed to a plugin folder of its own", WITH_CONTAINERD, async (t) => {
   const { node, plugins } = await clusterNode(t, "microk8s");
   await node.sh('mv "$1" /opt/own', plugins);
   (await doctor(node)).has(CHECK, "fail", /has no executable loopback, flannel/);
-  node.write(`${MICROK8S_ARGS}/containerd.toml`, '[plugins.cri.cni]\nbin_dir = "/opt/own/"\n');
+  await placeContainerd(node, "containerd", "/snap/microk8s/current/bin");
+  const folders = `bin_dir = "/opt/own/"\nconf_dir = "${MICROK8S_ARGS}/cni-network"\n`;
+  node.write(`${MICROK8S_ARGS}/containerd.toml`, CRI_SECTION + folders);
   assert.deepEqual((await doctor(node)).raised, []);
 });
 

@@ -87,7 +87,7 @@ for (const [type, ipam, status] of [
     await kill(node, await addPod("web"), await addPod("db"));
     const finding = (await doctor(node)).has("capacity", status, /is full, .*\(2 dead\)/);
     assert.match(finding.fix, /^2 can be taken back/);
-    assert.equal(finding.fix.includes('Take "reclaim": "off" out'), "reclaim" in ipam);
+    assert.equal(finding.fix.includes('Take "reclaim" out of /etc/cni/net.d/10-pods.conflist'), "reclaim" in ipam);
     const file = "/etc/cni/net.d/10-pods.conflist";
     node.write(
       file,

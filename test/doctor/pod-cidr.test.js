@@ -7,7 +7,9 @@ import {
   clusterNode,
   commandIn,
   doctor,
+  K3S_CONFIG,
   lanNode,
+  MICROK8S_ARGS,
   nodeObject,
   REAL,
   SUBNET_ENV,
@@ -31,6 +33,17 @@ test("a missing, empty or broken subnet.env is a node with no subnet", REAL, asy
   const report = await doctor(node);
   assert.match(report.has(CHECK, "fail", /subnet\.env does not exist/).fix, /spec\.podCIDR/);
   report.has("bridge-address", "skipped", /not known/);
+});
+
+test("the fix for a missing subnet.env names what stops flanneld", REAL, async (t) => {
+  const { node, subnetEnv: file } = await clusterNode(t, "microk8s");
+  const fix = async () => (await doctor(node)).has(CHECK, "fail", /subnet\.env does not exist/).fix;
+  await node.sh('rm "$1"; mount -t tmpfs tmpfs /proc/sys/net', file);
+  assert.match(await fix(), /modprobe br_netfilter/);
+  await node.sh("mkdir /proc/sys/net/bridge; echo 1 > /proc/sys/net/bridge/bridge-nf-call-iptables");
+  assert.doesNotMatch(await fix(), /br_netfilter/);
+  node.write(`${MICROK8S_ARGS}/flannel-network-mgr-config`, { Network: "10.1.0.0/16", EnableIPv6: true });
+  assert.match(await fix(), /mgr-config has no "IPv6Network"/);
 });
 
 test("a subnet outside the cluster's, or equal to it, fails", REAL, async (t) => {
@@ -147,6 +160,21 @@ test("this node is found by name or by address, and compared with subnet.env", R
     );
   }
   (await withNodes(node, [other])).has(CHECK, "skipped", /no node in the list has this node's name or address/);
+});
+
+test("a node that lacks one of the cluster's families fails", REAL, async (t) => {
+  const { node } = await clusterNode(t, "k3s");
+  node.write(`${K3S_CONFIG}.d/dual.yaml`, "cluster-cidr: 10.42.0.0/16,fd00:42::/56\n");
+  const report = await withNodes(node, [nodeObject("node-a", "10.42.1.0/24")]);
+  report.has(CHECK, "fail", /node-a has the podCIDR 10\.42\.1\.0\/24, and none from the cluster's fd00:42::\/56/);
+});
+
+test("without flannel, ranges that disagree with the node's podCIDRs are a warning", REAL, async (t) => {
+  const { node } = await bridgeNode(t, { subnet: "10.88.0.0/25" });
+  const withCidrs = (...podCIDRs) => withNodes(node, [nodeObject("node-a", podCIDRs[0], { podCIDRs })]);
+  assert.deepEqual((await withCidrs("10.88.0.0/24")).raised, []);
+  (await withCidrs("10.244.0.0/24")).has(CHECK, "warn", /podCIDR 10\.244\.0\.0\/24, but .* has 10\.88\.0\.0\/25/);
+  (await withCidrs("10.88.0.0/24", "fd00:88::/64")).has(CHECK, "warn", /fd00:88::\/64, but .* has 10\.88\.0\.0\/25$/);
 });
 
 test("microk8s's nodes need no podCIDR", REAL, async (t) => {

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { flannelNode, needsContainerd, OURS } from "../containerd/flannel-node.js";
 import { CONFLIST } from "../testbed/containerd.js";
+import { until } from "../testbed/node.js";
 import { doctor, follow, startNamed } from "./layouts.js";
 
 const CONTAINERD = needsContainerd("containerd");
@@ -33,6 +34,44 @@ test("a running node passes, and a stopped runtime is named as such", CONTAINERD
   await node.sh('rm "$1"', CONFLIST);
   await startNamed(node, "kubelet", []);
   (await doctor(node)).has("install", "fail", /the runtime has no network config/);
+});
+
+test("a trial runs each config that containerd has loaded, and no other", CONTAINERD, async (t) => {
+  const { node, containerd } = await flannelNode(t, "containerd", { ipam: OURS });
+  node.write("/etc/cni/net.d/20-more.conflist", { name: "more", cniVersion: "0.3.1", plugins: [{ type: "absent" }] });
+  assert.deepEqual((await doctor(node, ["--try"])).raised, []);
+  containerd.cniKeys = "max_conf_num = 2";
+  await containerd.restart();
+  (await doctor(node, ["--try"])).has("try", "fail", /20-more\.conflist: the plugin absent failed/);
+  await assert.rejects(containerd.runPod("refused"), /absent/);
+});
+
+test("a trial uses the CNI version that containerd has chosen", needsContainerd("containerd-2"), async (t) => {
+  const { node, containerd } = await flannelNode(t, "containerd-2", { ipam: OURS });
+  node.write(CONFLIST, { ...JSON.parse(node.read(CONFLIST)), cniVersions: ["0.3.1", "1.1.0"] });
+  await containerd.restart();
+  const report = await doctor(node, ["--try"]);
+  report.has("try", "fail", /incompatible CNI versions/);
+  report.has("install", "warn", /asks for CNI "1\.1\.0"/);
+  await assert.rejects(containerd.runPod("refused"), /incompatible CNI versions/);
+});
+
+test("a config that only containerd knows to be wrong fails, in its words", CONTAINERD, async (t) => {
+  const { node } = await flannelNode(t, "containerd", { ipam: OURS });
+  node.write(CONFLIST, { ...JSON.parse(node.read(CONFLIST)), disableCheck: "sometimes" });
+  const report = await until("containerd to read it", async () => {
+    const latest = await doctor(node, ["--try"]);
+    return latest.raised.length > 0 && latest;
+  });
+  for (const check of ["install", "try"]) report.has(check, "fail", /containerd says: .*disableCheck/);
+});
+
+test("with the runtime stopped, the advice for a full range is to start it", CONTAINERD, async (t) => {
+  const { node, containerd } = await flannelNode(t, "containerd", { ipam: OURS, subnet: "10.1.42.1/30" });
+  await containerd.runPod("web");
+  assert.match((await doctor(node)).has("capacity", "fail", /is full/).fix, /^Move pods/);
+  await containerd.stopLikeMicrok8s();
+  assert.match((await doctor(node)).has("capacity", "fail", /is full/).fix, /^Start the container runtime/);
 });
 
 test("stops of the runtime are not blamed on the pod, and the sweep frees what doctor says", CONTAINERD, async (t) => {

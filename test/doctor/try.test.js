@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { EXECUTABLE } from "../testbed/disk.js";
-import { until } from "../testbed/node.js";
+import { NODE_PATH, until } from "../testbed/node.js";
 import { bridgeNode, clusterNode, conflistOf, doctor, REAL } from "./layouts.js";
 
 const CHECK = "try";
@@ -63,6 +63,17 @@ test("a trial names the plugin that failed, in its words, and leaves nothing aft
   await running.signal("SIGINT");
   assert.equal((await running.exited).signal, "SIGINT");
   assert.equal(await traces(node), before);
+});
+
+test("a trial asks portmap for a host port, so a broken iptables shows", REAL, async (t) => {
+  const { node, addPod } = await clusterNode(t, "kube-flannel");
+  await addPod("web");
+  const rules = await node.sh("iptables-save | grep -v '^#' || :");
+  assert.deepEqual((await tryIt(node)).raised, []);
+  assert.equal(await node.sh("iptables-save | grep -v '^#' || :"), rules);
+  node.write("/run/broken/iptables", "#!/bin/sh\necho no rule set >&2; exit 4\n", { mode: 0o755 });
+  const report = await doctor(node, ["--try"], { env: { PATH: `/run/broken:${NODE_PATH}` } });
+  report.has(CHECK, "warn", /no pod with a hostPort can start: portmap failed: .*iptables/);
 });
 
 test("a trial asks each gateway that the pod would use", REAL, async (t) => {

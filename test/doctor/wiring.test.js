@@ -110,6 +110,62 @@ test("no range, an empty subnet, a range's outer ends and IPv6 switched off are 
   await network.addSandbox("web", { ipam });
 });
 
+test("a plugin that fills in the range itself, as Antrea's does, passes", REAL, async (t) => {
+  const node = await lanNode(t);
+  const plugins = [{ type: "antrea", ipam: { type: "host-local" } }];
+  node.write("/etc/cni/net.d/10-antrea.conflist", { name: "antrea", cniVersion: "0.3.0", plugins });
+  await standInFor(node, "antrea");
+  await node.command("install", "--as-host-local");
+  assert.deepEqual((await doctor(node, ["--try"])).raised, []);
+});
+
+test("a VPN that takes the pods' traffic fails, and a throw route or the fix mends it", REAL, async (t) => {
+  const { node, addPod } = await clusterNode(t, "kube-flannel");
+  const { address } = await addPod("web");
+  await node.sh(`
+    ip link add vpn0 type veth peer name vpn1; ip link set vpn0 up; ip link set vpn1 up
+    ip route add default dev vpn0 table 52; ip rule add lookup 52 pref 5270`);
+  assert.ok(!(await answersPing(node, address)));
+  const report = await doctor(node, ["--try"]);
+  const finding = report.has("wiring", "fail", /no route to 10\.244\.1\.2 \(default\/web\).* dev vpn0 table 52/);
+  report.has("try", "fail", /no route to a new pod's 10\.244\.1\.3.* table 52/);
+
+  await node.sh("ip route add throw 10.244.0.0/16 table 52");
+  assert.deepEqual((await doctor(node, ["--try"])).raised, []);
+  await node.sh("ip route delete throw 10.244.0.0/16 table 52");
+  assert.deepEqual((await follow(node, finding, ["--try"])).raised, []);
+  assert.ok(await answersPing(node, address));
+});
+
+test("a lost route to the pods fails, on a bridge and with ptp", REAL, async (t) => {
+  const { node, network, addPod } = await bridgeNode(t, { subnet: "10.9.0.0/24" });
+  const web = await addPod("web");
+  await node.sh("ip route delete 10.9.0.0/24");
+  const lost = (await doctor(node)).has("wiring", "fail", /no route to 10\.9\.0\.2 .* via 192\.168\.217\.1/);
+  assert.deepEqual((await follow(node, lost)).raised, []);
+  assert.ok(await answersPing(node, web.address));
+
+  await network.del(web);
+  await node.sh("ip link delete cni0");
+  const extra = { type: "ptp" };
+  node.write("/etc/cni/net.d/10-pods.conflist", { name: "pods", plugins: [network.config({ extra })] });
+  const db = await network.addSandbox("db", { extra });
+  (await doctor(node)).passes("wiring");
+  await node.sh('ip route delete "$1"', db.address);
+  (await doctor(node)).has("wiring", "fail", /no route to .*default\/db/);
+});
+
+test("forwarding that is off fails once a pod runs", REAL, async (t) => {
+  const { node, addPod } = await clusterNode(t, "kube-flannel");
+  const turnOff = () => node.sh("echo 0 > /proc/sys/net/ipv4/ip_forward");
+  await turnOff();
+  assert.deepEqual((await doctor(node)).raised, [], "the first pod turns it on");
+  await addPod("web");
+  await turnOff();
+  node.write("/opt/tools/sysctl", '#!/bin/sh\nexec busybox sysctl "$@"\n', { mode: 0o755 });
+  assert.deepEqual((await follow(node, (await doctor(node)).has("wiring", "fail", /forwarding is off/))).raised, []);
+});
+
 test("a Canal node passes, and its range comes from subnet.env", REAL, async (t) => {
   const node = await lanNode(t);
   const canal = (type) => ({
@@ -121,7 +177,7 @@ test("a Canal node passes, and its range comes from subnet.env", REAL, async (t)
   node.write(SUBNET_ENV, subnetEnv("10.42.0.0/16", "10.42.3.1/30"));
   const report = await doctor(node, ["--try"]);
   assert.deepEqual(report.raised, [report.has("install", "warn", /its IPAM is host-local/)]);
-  assert.match(report.raised[0].fix, /install cannot switch it: .*usePodCidr/);
+  assert.match(report.raised[0].fix, /install --as-host-local/);
   report.has("try", "skipped", /only pods that the API server knows/);
 
   await new TestNetwork(node, { name: "canal", subnet: "10.42.3.0/30" }).addSandbox("web", {

@@ -98,18 +98,13 @@ test("the CNI folder is the one that has the calling plugin, and is never guesse
   );
   assert.ok(changesOf(await run("uninstall")).includes("remove /opt/cni/own/host-local-gc"));
 
-  await node.sh("cp -a /opt/cni/own /opt/cni/bin");
-  node.write("/etc/containerd/config.toml", "version = 2\nbin_dir = /opt/cni/own\n");
-  await assertRefused(layout, args, /config\.toml, line 2: it is not valid TOML/);
-  const toml = `[plugins.'io.containerd.cri.v1.runtime']\r\n# bin_dir = "/opt/cni/bin"\r\ncni.bin_dir = ''\r\n`;
-  node.write("/etc/containerd/config.toml", `${toml}cni."bin_dirs" = [ # ours\r\n  "/opt/cni/own",\r\n]\r\n`);
-  assert.equal(changesOf(await run("install", "--dry-run"))[0], "create /opt/cni/own/host-local-gc");
-  node.write("/var/tmp/podman.conflist", BRIDGE);
-  await assertRefused(
-    layout,
-    ["install", "--conflist", "/var/tmp/podman.conflist"],
-    /in \/opt\/cni\/own and in \/opt\/cni\/bin/,
+  await node.sh(
+    'cp -a /opt/cni/own /opt/cni/bin; mkdir -p "$1"; cp -a /opt/cni/own "$1/cni"',
+    "/var/lib/rancher/k3s/data",
   );
+  assert.equal(changesOf(await run("install", "--dry-run"))[0], `create ${EXECUTABLE}`);
+  await node.sh('mkdir -p "$1"; mv /opt/cni/bin "$1"', "/var/snap/microk8s/current/opt/cni");
+  await assertRefused(layout, args, /in \S+microk8s\S+ and in \S+k3s\S+;.*--cni-bin-dir/);
 });
 
 test("a file that k3s rewrites gets k3s's folder, and a warning", NEEDS, async (t) => {

@@ -6,7 +6,7 @@ import { answersPing, CONTAINERD_PARTS, needsContainerd, runPods } from "../cont
 import { Containerd } from "../testbed/containerd.js";
 import { addressOwners, TestNetwork } from "../testbed/network.js";
 import { until } from "../testbed/node.js";
-import { bootLayout, changesOf, KubeFlannel, LAYOUTS, Microk8s, otherBuild, succeed } from "./layouts.js";
+import { bootLayout, changesOf, LAYOUTS, Microk8s, otherBuild, succeed } from "./layouts.js";
 
 async function bootCluster(t, Kind, part, options) {
   // The real flannel that can be had speaks CNI up to 0.4.0, so k3s gets the version that its older releases wrote.
@@ -18,17 +18,14 @@ async function bootCluster(t, Kind, part, options) {
     socket,
     configFolder: path.dirname(live),
   }).start();
-  const savedIn = JSON.parse(node.read(live)).plugins[0].dataDir ?? "/var/lib/cni/flannel";
-  const savedIpam = ({ id }) => JSON.parse(node.read(`${savedIn}/${id}`)).ipam;
-  const ipamOf = (pod) => savedIpam(pod).type;
-  return { layout, node, containerd, ipamOf, savedIpam, network: new TestNetwork(node, { name: layout.network }) };
+  return { layout, node, containerd, network: new TestNetwork(node, { name: layout.network }) };
 }
 
 for (const part of CONTAINERD_PARTS) {
   for (const Kind of LAYOUTS) {
     test(`${part}, ${Kind.platform}: no pod fails or shares an address`, needsContainerd(part), async (t) => {
       const cluster = await bootCluster(t, Kind, part, { ignoresSetting: true });
-      const { layout, node, containerd, ipamOf, savedIpam, network } = cluster;
+      const { layout, node, containerd, network } = cluster;
       const pristine = await layout.snapshot();
       const pods = [];
       let count = 0;
@@ -47,7 +44,8 @@ for (const part of CONTAINERD_PARTS) {
         };
         return (await Promise.all([command.finally(() => (isDone = true)), churn(), churn()]))[0];
       };
-      const untilPodsUse = (ipam) => until(`a pod from ${ipam}`, async () => ipamOf(await startPod()) === ipam);
+      const untilPodsUse = (ipam) =>
+        until(`a pod from ${ipam}`, async () => (await layout.ipamOf(await startPod())) === ipam);
       const assertHealthy = async () => {
         const expected = Object.fromEntries(pods.map(({ address, netns }) => [address, [path.basename(netns)]]));
         assert.deepEqual(await addressOwners(node), expected);
@@ -56,32 +54,34 @@ for (const part of CONTAINERD_PARTS) {
       };
 
       const [early] = [await startPod(), await startPod()];
-      assert.equal(ipamOf(early), "host-local");
+      assert.equal(await layout.ipamOf(early), "host-local");
       await whileBusy(succeed(node, "install"));
       await untilPodsUse("host-local-gc");
       await removePod(early);
       await assertHealthy();
 
-      if (Kind === KubeFlannel) layout.editConfigMap({ type: "host-local-gc" });
       await containerd.kill();
       layout.regenerate();
       await containerd.start();
-      assert.equal(ipamOf(await startPod()), "host-local-gc");
+      assert.equal(await layout.ipamOf(await startPod()), "host-local-gc");
 
-      await succeed(node, "install", "--set", "lockTimeout=77");
-      await until("a pod with the setting", async () => savedIpam(await startPod()).lockTimeout === 77);
+      await succeed(node, "install", "--set", 'exclude=["10.1.42.2-10.1.42.127"]');
+      await until("a pod with the setting", async () => Number((await startPod()).address.split(".")[3]) > 127);
 
       const newer = await otherBuild(node, "newer");
       const upgrade = await whileBusy(node.sh('"$1" install --json', newer));
-      assert.deepEqual(changesOf(JSON.parse(upgrade)), [`update ${layout.executable}`]);
-      await node.sh('cmp "$1" "$2"', newer, layout.executable);
+      assert.deepEqual(
+        changesOf(JSON.parse(upgrade)),
+        [...new Set([layout.executable, layout.called])].map((file) => `update ${file}`),
+      );
+      await node.sh('cmp "$1" "$2"', newer, layout.called);
       await assertHealthy();
 
-      if (Kind === KubeFlannel) layout.editConfigMap();
-      assert.notDeepEqual((await whileBusy(succeed(node, "uninstall"))).neededBy, []);
+      const { pods: keeping } = await whileBusy(succeed(node, "uninstall"));
+      assert.equal(keeping.length === 0, layout.takesName);
       await untilPodsUse("host-local");
       await assertHealthy();
-      for (const pod of pods.filter((each) => ipamOf(each) === "host-local-gc")) await removePod(pod);
+      for (const pod of [...pods]) if ((await layout.ipamOf(pod)) === "host-local-gc") await removePod(pod);
       await whileBusy(succeed(node, "uninstall"));
       await assertHealthy();
       assert.equal(await layout.snapshot(), pristine);
@@ -92,7 +92,7 @@ for (const part of CONTAINERD_PARTS) {
 const options = needsContainerd("containerd");
 
 test("uninstall among starting pods never takes the executable from one", options, async (t) => {
-  const { node, containerd, network } = await bootCluster(t, KubeFlannel, "containerd");
+  const { node, containerd, network } = await bootCluster(t, Microk8s, "containerd");
   for (let round = 0; round < 3; round++) {
     await succeed(node, "install");
     const [pods] = await Promise.all([runPods(containerd, ["a", "b", "c", "d"]), succeed(node, "uninstall")]);

@@ -4,13 +4,14 @@ import { test } from "node:test";
 import { EXECUTABLE } from "../testbed/disk.js";
 import { IS_SOAK, SEED } from "../testbed/needs.js";
 import { until } from "../testbed/node.js";
-import { bootLayout, K3s, KubeFlannel, LAYOUTS, NEEDS, otherBuild, succeed } from "./layouts.js";
+import { bootLayout, K3s, KubeFlannel, LAYOUTS, Microk8s, NEEDS, otherBuild, succeed } from "./layouts.js";
 
 // A file changes under its real name only at these. The soak also stops at each folder, and inside each draft.
-const CALLS = `/^(rename|unlink${IS_SOAK ? "|mkdir|rmdir|write|fchown|fchmod|fsync" : ""})(at2?)?$`;
+const CALLS = `/^(rename|link|unlink${IS_SOAK ? "|mkdir|rmdir|write|fchown|fchmod|fsync" : ""})(at2?)?$`;
 const FAULTS = ["signal=KILL", "error=ENOSPC"];
 const TRACE = "/var/tmp/trace";
-const FOLDERS = "/etc/cni /etc/rancher /opt/cni /var/snap /var/lib/rancher /var/lib/host-local-gc /usr/local/bin";
+const FOLDERS =
+  "/etc/cni /etc/host-local-gc /etc/rancher /opt/cni /var/snap /var/lib/rancher /var/lib/host-local-gc /usr/local/bin";
 
 /** Resolves to the function that puts the node's files back as they are now. */
 async function checkpoint(node) {
@@ -38,8 +39,8 @@ function runWithFault(node, { call, file, nth }, fault, ...command) {
   return node.run("strace", [...args, ...command]);
 }
 
-// k3s has the most steps.
-for (const Kind of IS_SOAK ? LAYOUTS : [K3s]) {
+// One platform on which the name is taken, and one whose configs are edited.
+for (const Kind of IS_SOAK ? LAYOUTS : [K3s, Microk8s]) {
   for (const command of ["install", "uninstall"]) {
     test(`${Kind.platform}: pods start wherever ${command} stops, and a second run finishes it`, NEEDS, async (t) => {
       const layout = await bootLayout(t, Kind);
@@ -97,7 +98,15 @@ test("a conflist that changes during the install is not overwritten", NEEDS, asy
   const layout = await bootLayout(t, KubeFlannel);
   const { node, live } = layout;
   const draft = "/etc/cni/net.d/.10-flannel.conflist.host-local-gc-draft";
-  const running = runWithFault(node, { call: "fsync", file: draft, nth: 1 }, "signal=STOP", EXECUTABLE, "install");
+  const running = runWithFault(
+    node,
+    { call: "fsync", file: draft, nth: 1 },
+    "signal=STOP",
+    EXECUTABLE,
+    "install",
+    "--conflist",
+    live,
+  );
   await until("install to stop", () => node.exists(TRACE) && node.read(TRACE).includes("stopped by SIGSTOP"));
   const theirs = node.read(live).replace("cbr0", "cbr1");
   node.write(live, theirs);

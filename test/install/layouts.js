@@ -6,9 +6,11 @@ import { EXECUTABLE, PLUGIN_FOLDER } from "../testbed/disk.js";
 import { needs } from "../testbed/needs.js";
 import { makeSandbox, parseAnswer } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
+import { partPath } from "../testbed/parts.js";
 
 export const NEEDS = needs("root", "plugins", "flannel", "tools");
 export const RECEIPT = "/var/lib/host-local-gc/install.json";
+export const SETTINGS = "/etc/host-local-gc/settings.json";
 export const COMMAND = "/usr/local/bin/host-local-gc";
 
 const PORTMAP = { type: "portmap", capabilities: { portMappings: true } };
@@ -19,6 +21,7 @@ export const asText = (value, indent = 2) => `${JSON.stringify(value, null, inde
 class Layout {
   subnetFile = "/run/flannel/subnet.env";
   network = "cbr0";
+  takesName = true;
   #pods = 0;
 
   constructor(node, options) {
@@ -27,6 +30,15 @@ class Layout {
 
   get executable() {
     return `${this.pluginFolder}/host-local-gc`;
+  }
+
+  get hostLocal() {
+    return `${this.pluginFolder}/host-local`;
+  }
+
+  /** The file that the runtime calls after `install`. */
+  get called() {
+    return this.takesName ? this.hostLocal : this.executable;
   }
 
   async linkPlugins(folder) {
@@ -47,18 +59,32 @@ class Layout {
     return JSON.parse(await this.node.sh(script, path.dirname(this.live)));
   }
 
-  /** The IPAM that the platform's own conflist names. */
+  /** The IPAM that the platform's own conflist leads to. Every stock host-local of these layouts is a link. */
   ipam() {
-    return JSON.parse(this.node.read(this.live)).plugins[0].ipam?.type ?? "host-local";
+    const named = JSON.parse(this.node.read(this.live)).plugins[0].ipam?.type ?? "host-local";
+    return this.takesName && fs.lstatSync(this.node.path(this.hostLocal)).isFile() ? "host-local-gc" : named;
+  }
+
+  /** The IPAM that gave this pod its address. */
+  async ipamOf({ id }) {
+    const found = await this.node.sh('grep -rl "$1" /var/lib/cni/networks/.host-local-gc 2>/dev/null || :', id);
+    return found ? "host-local-gc" : "host-local";
+  }
+
+  /** Starts a pod and removes it, and resolves to the IPAM that served it. */
+  async servingIpam() {
+    const pod = await this.addPod();
+    return this.ipamOf(pod).finally(() => this.removePod(pod));
   }
 
   /** Calls the real flannel with the loaded config's entry, at a version that it speaks. */
-  async call(command, { id, netns }) {
+  async call(command, { id, netns, args = "" }) {
     const { name, plugins } = await this.loaded();
     const env = {
       CNI_COMMAND: command,
       CNI_CONTAINERID: id,
       CNI_NETNS: netns,
+      CNI_ARGS: args,
       CNI_IFNAME: "eth0",
       CNI_PATH: this.pluginFolder,
     };
@@ -86,6 +112,7 @@ class Layout {
   snapshot() {
     const folders = [
       "/etc/cni",
+      "/etc/host-local-gc",
       "/etc/rancher",
       "/etc/systemd/system",
       "/opt/cni",
@@ -109,15 +136,12 @@ export class Microk8s extends Layout {
   socket = `${this.home}/common/run/containerd.sock`;
   manifest = "/var/lib/snapd/snap/microk8s/current/meta/snap.yaml";
   network = "microk8s-flannel-network";
+  takesName = false;
 
   async create() {
     await this.node.sh('mkdir -p "$1/7394" && ln -s 7394 "$1/current"', this.home);
     await this.linkPlugins(this.pluginFolder);
     this.node.write(this.manifest, "name: microk8s\nversion: v1.31.2\nconfinement: classic\n");
-    this.node.write(
-      `${this.home}/current/args/containerd.toml`,
-      `[plugins.cri.cni]\n  bin_dir = "${this.home}/7394/opt/cni/bin"\n`,
-    );
     const flannel = {
       type: "flannel",
       name: "flannel-plugin",
@@ -145,10 +169,6 @@ export class Microk8s extends Layout {
 
   async revert(revision) {
     await this.node.sh('ln -sfn "$2" "$1/current"', this.home, revision);
-    this.node.write(
-      `${this.home}/current/args/containerd.toml`,
-      `[plugins.cri.cni]\n  bin_dir = "${this.home}/${revision}/opt/cni/bin"\n`,
-    );
     this.regenerate();
   }
 
@@ -182,20 +202,22 @@ export class K3s extends Layout {
 
   async create() {
     await this.unpack("a".repeat(64), this.options);
+    await this.node.sh('mkdir -p "$1/agent"', this.home);
     this.node.write("/etc/rancher/k3s/k3s.yaml", "kind: Config\n");
     this.setFlags(...(this.options.dataDir ? ["--data-dir", this.home] : []));
   }
 
-  /** What the first start of a release does. */
+  /** What the first start of a release does. One program is every plugin, and a regular file in data/cni stays. */
   async unpack(release, { isOld }) {
-    await this.linkPlugins(`${this.home}/data/${release}/bin`);
-    await this.node.sh('ln -sfn "$1/$2" "$1/current"', `${this.home}/data`, release);
-    if (!isOld) await this.linkPlugins(`${this.home}/data/cni`);
-    this.pluginFolder = `${this.home}/data/${isOld ? `${release}/bin` : "cni"}`;
-    this.node.write(
-      `${this.home}/agent/etc/containerd/config.toml`,
-      `[plugins.cri.cni]\n  bin_dir = "${this.pluginFolder}"\n`,
-    );
+    const bin = `${this.home}/data/${release}/bin`;
+    this.node.write(`${bin}/cni`, `#!/bin/sh\nexec ${PLUGIN_FOLDER}/\${0##*/}\n`, { mode: 0o755 });
+    const script = `cd "$1"; ln -sfn "\${2%/bin}" current; [ "$3" = old ] || mkdir -p cni
+      for name in bandwidth bridge flannel host-local loopback portmap; do
+        ln -s cni "$2/$name"
+        if [ "$3" != old ] && { [ -L cni/$name ] || [ ! -e cni/$name ]; }; then ln -sf "$2/cni" cni/$name; fi
+      done`;
+    await this.node.sh(script, `${this.home}/data`, bin, isOld ? "old" : "new");
+    this.pluginFolder = `${this.home}/data/${isOld ? "current/bin" : "cni"}`;
   }
 
   /** In the unit, as k3s's install script writes them. */
@@ -247,9 +269,8 @@ export const LAYOUTS = [Microk8s, K3s, KubeFlannel];
 export async function bareNode(t, options) {
   const node = await bootNode(t, options);
   fs.rmSync(node.path(`${PLUGIN_FOLDER}/host-local-gc`));
-  // The machine's own units and plugins must not show through.
-  const hide = "for folder; do [ ! -d $folder ] || mount -t tmpfs tmpfs $folder; done";
-  await node.sh(hide, "/etc/systemd/system", "/usr/lib/cni", "/usr/libexec/cni");
+  // The machine's own units must not show through.
+  await node.sh('[ ! -d "$1" ] || mount -t tmpfs tmpfs "$1"', "/etc/systemd/system");
   return node;
 }
 
@@ -284,3 +305,7 @@ export async function otherBuild(node, name) {
   await node.sh('cp "$1" "$2" && echo "$2" >> "$2"', EXECUTABLE, file);
   return file;
 }
+
+/** The real program, where `install` and `doctor` look for a containerd that is not running. */
+export const placeContainerd = (node, part = "containerd", folder = "/usr/local/sbin") =>
+  node.sh('mkdir -p "$2"; ln -sf "$1" "$2/containerd"', partPath(part, "usr/bin/containerd"), folder);

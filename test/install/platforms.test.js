@@ -18,20 +18,19 @@ for (const Kind of LAYOUTS) {
     assert.equal((await succeed(node, "install")).platform, platform);
     await node.sh('cmp "$1" "$2" && test -x "$2"', EXECUTABLE, layout.executable);
     assert.match(await node.sh("PATH=/usr/local/bin host-local-gc --version"), /^host-local-gc \d/);
-    stock.plugins[0].ipam = OURS;
+    await node.sh('cmp "$1" "$2" && test ! -L "$2"', EXECUTABLE, layout.called);
+    if (!layout.takesName) stock.plugins[0].ipam = OURS;
     assert.deepEqual(JSON.parse(node.read(layout.live)), stock);
-    await layout.assertStartsPods();
-    assert.ok(node.exists(`/var/lib/cni/networks/.host-local-gc/${layout.network}`), "the pod got its address from us");
+    assert.equal(await layout.servingIpam(), "host-local-gc");
 
-    if (Kind === KubeFlannel) layout.editConfigMap(OURS);
     layout.regenerate();
     assert.deepEqual(JSON.parse(node.read(layout.live)), stock);
+    assert.equal(await layout.servingIpam(), "host-local-gc");
     const installed = await layout.snapshot();
     const { changes, steps } = await succeed(node, "install", platform);
     assert.deepEqual({ changes, steps }, { changes: [], steps: [] });
     assert.equal(await layout.snapshot(), installed);
 
-    if (Kind === KubeFlannel) layout.editConfigMap();
     await succeed(node, "uninstall");
     assert.equal(await layout.snapshot(), pristine);
     layout.regenerate();
@@ -48,38 +47,15 @@ for (const Kind of LAYOUTS) {
     ]) {
       const before = await layout.snapshot();
       const text = (await node.command(command, "--dry-run")).stdout;
-      assert.match(text, new RegExp(`^${mark} +"ipam": \\{ "type": "host-local-gc" \\},$`, "m"));
-      assert.ok(text.includes(`would update ${layout.live}\n--- ${layout.live}\n`), text);
+      if (layout.takesName) assert.ok(text.includes(`would update ${layout.hostLocal}\n`), text);
+      else {
+        assert.match(text, new RegExp(`^${mark} +"ipam": \\{ "type": "host-local-gc" \\},$`, "m"));
+        assert.ok(text.includes(`would update ${layout.live}\n--- ${layout.live}\n`), text);
+      }
       const planned = await succeed(node, command, "--dry-run");
       assert.equal(await layout.snapshot(), before);
       assert.deepEqual(await succeed(node, command), { ...planned, dryRun: false });
     }
-  });
-
-  test(`${platform}: the executable stays while a pod's saved config names it`, NEEDS, async (t) => {
-    const layout = await bootLayout(t, Kind);
-    const { node } = layout;
-    const pristine = await layout.snapshot();
-    const older = await layout.addPod();
-    await succeed(node, "install");
-    const ours = await layout.addPod();
-
-    const { neededBy, steps } = await succeed(node, "uninstall");
-    assert.equal(layout.ipam(), "host-local");
-    assert.deepEqual(
-      neededBy.map((file) => file.split("/").at(-1)),
-      [ours.id],
-    );
-    assert.match(steps.join("\n"), /executable stays, because 1 pod got an address/);
-    await layout.removePod(ours);
-    assert.ok(!node.exists(`/var/lib/cni/networks/${layout.network}/${ours.address}`));
-
-    assert.deepEqual(
-      changesOf(await succeed(node, "uninstall")),
-      [COMMAND, layout.executable, RECEIPT].map((file) => `remove ${file}`),
-    );
-    await layout.removePod(older);
-    assert.equal(await layout.snapshot(), pristine);
   });
 
   test(`${platform}: --root changes the node that is mounted there, and not the container`, NEEDS, async (t) => {
@@ -101,6 +77,49 @@ for (const Kind of LAYOUTS) {
   });
 }
 
+test(
+  "microk8s: the executable stays while a pod's saved config names it, and uninstall names the pod",
+  NEEDS,
+  async (t) => {
+    const layout = await bootLayout(t, Microk8s);
+    const { node } = layout;
+    const pristine = await layout.snapshot();
+    const older = await layout.addPod();
+    await succeed(node, "install");
+    const ours = await layout.addPod();
+
+    const { neededBy, pods, steps } = await succeed(node, "uninstall");
+    assert.equal(layout.ipam(), "host-local");
+    assert.deepEqual(
+      neededBy.map((file) => file.split("/").at(-1)),
+      [ours.id],
+    );
+    assert.match(steps.join("\n"), /executable stays, because 1 pod got an address .*: default\/pod1\. /);
+    assert.deepEqual(pods, ["default/pod1"]);
+    await layout.removePod(ours);
+    assert.ok(!node.exists(`/var/lib/cni/networks/${layout.network}/${ours.address}`));
+
+    assert.deepEqual(
+      changesOf(await succeed(node, "uninstall")),
+      [COMMAND, layout.executable, RECEIPT].map((file) => `remove ${file}`),
+    );
+    await layout.removePod(older);
+    assert.equal(await layout.snapshot(), pristine);
+  },
+);
+
+test("flannel: a pod that got its address under the name host-local is deleted by the stock one", NEEDS, async (t) => {
+  const layout = await bootLayout(t, KubeFlannel);
+  const { node } = layout;
+  const pristine = await layout.snapshot();
+  await succeed(node, "install");
+  const pod = await layout.addPod();
+  assert.deepEqual((await succeed(node, "uninstall")).neededBy, []);
+  assert.equal(await layout.snapshot(), pristine);
+  await layout.removePod(pod);
+  assert.ok(!node.exists(`/var/lib/cni/networks/${layout.network}/${pod.address}`));
+});
+
 test("install says what it changed, and counts the leaked addresses without freeing any", NEEDS, async (t) => {
   const layout = await bootLayout(t, Microk8s);
   const { node } = layout;
@@ -111,7 +130,7 @@ test("install says what it changed, and counts the leaked addresses without free
 
   const { stdout, stderr } = await node.command("install");
   assert.equal(stderr, "");
-  assert.deepEqual(stdout.split("\n").slice(0, 8), [
+  assert.deepEqual(stdout.split("\n").slice(0, 9), [
     "Platform: microk8s",
     `created ${layout.executable}`,
     `created ${RECEIPT}`,
@@ -119,11 +138,15 @@ test("install says what it changed, and counts the leaked addresses without free
     `updated ${layout.live}`,
     `created ${COMMAND} -> ${layout.executable}`,
     `The runtime calls ${layout.executable}, version ${(await node.sh('"$1" --version', EXECUTABLE)).replace(/^\S+ /, "")}.`,
+    "Networks that use it: microk8s-flannel-network.",
     `/usr/local/bin is not on this shell's PATH, so for host-local-gc type ${COMMAND}`,
   ]);
   assert.match(stdout, /^Network microk8s-flannel-network: 3 leases, 2 leaked\./m);
   assert.deepEqual(node.tree("/var/lib/cni"), leases);
+  assert.match(stdout, /New pods take leaked addresses back/);
   assert.match((await node.command("install")).stdout, /Already installed/);
+  const off = (await node.command("install", "--set", "reclaim=off")).stdout;
+  assert.match(off, /2 leaked\.\n[^]*"reclaim" is "off", so no leaked address is taken back/);
 
   node.write(layout.executable, "#!/bin/sh\necho 'host-local-gc 0.0.9 (commit abc)'\n");
   assert.match((await node.command("install")).stdout, /, in place of 0\.0\.9 \(commit abc\)\.$/m);
@@ -158,19 +181,6 @@ test("microk8s: a config that sorts first, and a version that cannot be read, ar
   assert.match(steps[1], /loads \S+10-calico.conflist, which sorts before flannel.conflist/);
 });
 
-test("flannel: the ConfigMap is a step, and keeps the executable while it names it", NEEDS, async (t) => {
-  const layout = await bootLayout(t, KubeFlannel);
-  const { node } = layout;
-  assert.match((await succeed(node, "install")).steps.join(), /Once every node.*edit configmap kube-flannel-cfg/);
-  layout.editConfigMap(OURS);
-
-  const { neededBy, steps } = await succeed(node, "uninstall");
-  assert.deepEqual(neededBy, [layout.configMap]);
-  assert.match(steps[0], /ConfigMap still names host-local-gc/);
-  layout.regenerate();
-  await layout.assertStartsPods();
-});
-
 test("microk8s: its links make no second platform, and refresh and revert are safe in any order", NEEDS, async (t) => {
   const layout = await bootLayout(t, Microk8s);
   const { node, home } = layout;
@@ -181,11 +191,10 @@ test("microk8s: its links make no second platform, and refresh and revert are sa
   assert.deepEqual((await succeed(node, "install", "flannel")).changes, []);
   const pod = await layout.addPod();
   await layout.revert("7394");
-  assert.equal(layout.ipam(), "host-local");
+  assert.equal(await layout.servingIpam(), "host-local-gc");
   await layout.removePod(pod);
   await node.sh('"$1" --version', COMMAND);
 
-  await succeed(node, "install");
   await layout.refresh("9000");
   assert.equal(layout.ipam(), "host-local-gc");
   await layout.assertStartsPods();
@@ -201,7 +210,7 @@ test("a config that wins over the switched one is named, and install does not su
   const layout = await bootLayout(t, KubeFlannel);
   const { node, live } = layout;
   const assertShadowed = async (file, args, pattern) => {
-    const { status, stdout, stderr } = await node.command("install", ...args);
+    const { status, stdout, stderr } = await node.command("install", "--conflist", live, ...args);
     assert.equal(status, 1);
     assert.ok(stdout.includes(`loads ${file}, which sorts before 10-flannel.conflist`), stdout);
     assert.match(stdout, pattern);
@@ -216,18 +225,18 @@ test("a config that wins over the switched one is named, and install does not su
 
   copyLive();
   await assertShadowed(multus, [], /Restart Multus/);
-  assert.equal((await node.commandJson("install")).shadowedBy, multus);
+  assert.equal((await node.commandJson("install", "--conflist", live)).shadowedBy, multus);
   copyLive();
-  assert.equal((await succeed(node, "install")).shadowedBy, null);
+  assert.equal((await succeed(node, "install", "--conflist", live)).shadowedBy, null);
   await assertShadowed(multus, ["--set", "gracePeriod=9"], /Restart Multus/);
   startMultus({ type: "multus-shim", clusterNetwork: `/host${live}` });
-  await succeed(node, "install");
+  await succeed(node, "install", "--conflist", live);
 
   await node.sh('rm "$1"', multus);
   node.write(sample, { name: "containerd-net", cniVersion: "1.0.0", plugins: [bridge] });
-  for (const args of [[], ["--conflist", live]]) await assertShadowed(sample, args, /move it out of that folder/);
+  await assertShadowed(sample, [], /move it out of that folder/);
   await succeed(node, "install", "--conflist", sample);
-  await succeed(node, "install");
+  await succeed(node, "install", "--conflist", live);
 });
 
 test("where the command cannot be linked, install says what to type, and leaves what is there", NEEDS, async (t) => {

@@ -27,7 +27,7 @@ test("microk8s on Calico, older than 1.25, or strict", NEEDS, async (t) => {
   node.write(manifest, "name: microk8s\nversion: v1.25.0\n");
   await succeed(node, "install", "--dry-run");
   node.write(`${home}/current/var/lock/no-flanneld`, "");
-  await assertRefused(layout, ["install"], /runs Calico.*does not need this plugin.*--conflist/);
+  await assertRefused(layout, ["install"], /runs Calico.*does not need this plugin.*--as-host-local/);
 });
 
 test("a live conflist that cannot be parsed stops the change to the template too", NEEDS, async (t) => {
@@ -38,14 +38,15 @@ test("a live conflist that cannot be parsed stops the change to the template too
 
 test("conflists that would not work after the switch", NEEDS, async (t) => {
   const layout = await bootLayout(t, KubeFlannel);
+  await layout.node.sh('ln -s bridge "$1/calico"', layout.pluginFolder);
   const hostLocal = (ipam) => ({ type: "host-local", ...ipam });
   const cases = [
     [
       conflist({ type: "calico", ipam: hostLocal({ subnet: "usePodCidr" }) }),
-      /line 5: Calico fills in usePodCidr.*write this node's subnet/,
+      /line 5: Calico reads usePodCidr.*--as-host-local/,
     ],
     [conflist({ type: "calico", ipam: hostLocal({ ranges: [[{ subnet: "usePodCidrIPv6" }]] }) }), /usePodCidr/],
-    [conflist({ type: "calico", ipam: hostLocal({ subnet: "10.0.0.0/24", routes: [] }) }), /Calico reads "routes"/],
+    [conflist({ type: "calico", ipam: hostLocal({ subnet: "10.0.0.0/24", routes: [] }) }), /Calico reads .*"routes"/],
     [conflist({ type: "calico", ipam: { type: "calico-ipam" } }), /come from "calico-ipam".*replaces only host-local/],
     [conflist({ type: "portmap" }), /none of its plugins has an IPAM/],
     [conflist({ type: "flannel", delegate: { ipam: {} } }), /move it up beside "delegate"/],
@@ -60,28 +61,27 @@ test("conflists that would not work after the switch", NEEDS, async (t) => {
   ];
   for (const [text, pattern] of cases) {
     layout.node.write(layout.live, text);
-    await assertRefused(layout, ["install"], pattern);
+    await assertRefused(layout, ["install", "--conflist", layout.live], pattern);
   }
+  // The name host-local reaches every config of the folder.
+  layout.regenerate();
+  layout.node.write("/etc/cni/net.d/20-more.conflist", conflist({ type: "ptp", ipam: hostLocal({ probe: 1 }) }));
+  await assertRefused(layout, ["install"], /20-more\.conflist: .*would reject this config \(.*probe/);
 });
 
 test("no platform, two platforms, or one that is not there", NEEDS, async (t) => {
   const flannel = new KubeFlannel(await bareNode(t), {});
   const { node } = flannel;
-  await assertRefused(flannel, ["install"], /found no microk8s, k3s or kube-flannel.*--conflist FILE/);
+  await assertRefused(
+    flannel,
+    ["install"],
+    /found no microk8s, k3s or kube-flannel.*--as-host-local or --conflist FILE/,
+  );
   await assertRefused(flannel, ["install", "microk8s"], /there is no microk8s here/);
   await assertRefused(flannel, ["install", "k3s"], /start k3s once/);
-  await assertRefused(flannel, ["install", "flannel"], /wait for kube-flannel's pod/);
   for (const command of ["install", "uninstall"]) {
     await assertRefused(flannel, [command, "--conflist", "/etc/nope"], /\/etc\/nope does not exist/);
   }
-
-  node.write(
-    "/etc/cni/net.d/10-canal.conflist",
-    conflist({ type: "calico", ipam: { type: "host-local", subnet: "usePodCidr" } }),
-  );
-  await assertRefused(flannel, ["install"], /usePodCidr/);
-  node.write("/etc/cni/net.d/05-br.conflist", conflist({ type: "bridge", ipam: { type: "host-local" } }));
-  await assertRefused(flannel, ["install"], /add --conflist \/etc\/cni\/net.d\/05-br.conflist/);
 
   for (const Kind of [Microk8s, K3s]) await new Kind(node, {}).create();
   await assertRefused(flannel, ["install"], /files of microk8s and of k3s; name the one/);
@@ -93,6 +93,7 @@ test("bad usage exits 2, and the help has examples", NEEDS, async (t) => {
     for (const args of [
       ["k8s"],
       ["k3s", "--conflist", "/a"],
+      ["k3s", "--as-host-local"],
       ["--conflist", ""],
       ["--root", "/nope"],
       ["k3s", "flannel"],
@@ -157,11 +158,11 @@ test("a user who is not root", NEEDS, async (t) => {
 });
 
 test("uninstall refuses when host-local is gone, or the conflist is torn", NEEDS, async (t) => {
-  const layout = await bootLayout(t, KubeFlannel);
+  const layout = await bootLayout(t, Microk8s);
   const { node, live } = layout;
   await succeed(node, "install");
-  await node.sh('rm "$1/host-local"', PLUGIN_FOLDER);
-  await assertRefused(layout, ["uninstall"], /no host-local in \/opt\/cni\/bin.*put it back/);
+  await node.sh('rm "$1"', layout.hostLocal);
+  await assertRefused(layout, ["uninstall"], /no host-local in \S+\/opt\/cni\/bin.*put it back/);
   node.write(live, node.read(live).slice(0, -5));
   await assertRefused(layout, ["uninstall"], /is not valid JSON/);
 });

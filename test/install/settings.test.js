@@ -1,7 +1,18 @@
 // install --set
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bootLayout, K3s, KubeFlannel, LAYOUTS, Microk8s, NEEDS, otherBuild, succeed } from "./layouts.js";
+import {
+  assertRefused,
+  bootLayout,
+  K3s,
+  KubeFlannel,
+  LAYOUTS,
+  Microk8s,
+  NEEDS,
+  otherBuild,
+  SETTINGS,
+  succeed,
+} from "./layouts.js";
 
 const set = (...settings) => ["install", ...settings.flatMap((setting) => ["--set", setting])];
 const ipamOf = async (layout) => (await layout.loaded()).plugins[0].ipam;
@@ -11,29 +22,21 @@ for (const Kind of LAYOUTS) {
     const layout = await bootLayout(t, Kind, { ignoresSetting: true });
     const { node } = layout;
     const pristine = await layout.snapshot();
-    await succeed(node, ...set("gracePeriod=60", 'reclaim="off"'));
-    assert.deepEqual(await ipamOf(layout), { type: "host-local-gc", gracePeriod: 60, reclaim: "off" });
-    const { steps } = await succeed(node, ...set("reclaim=null", 'exclude=["10.1.42.2-10.1.42.9"]'));
-    const expected = { type: "host-local-gc", gracePeriod: 60, exclude: ["10.1.42.2-10.1.42.9"] };
-    if (Kind === KubeFlannel) layout.editConfigMap(JSON.parse(/"ipam": (\{.*\})/.exec(steps[0])[1]));
+    const inForce = async () =>
+      layout.takesName ? { type: "host-local-gc", ...JSON.parse(node.read(SETTINGS)) } : ipamOf(layout);
+    await succeed(node, ...set("gracePeriod=600", "reclaim=off", 'probe="never"'));
+    assert.deepEqual(await inForce(), { type: "host-local-gc", gracePeriod: 600, reclaim: "off", probe: "never" });
+    await succeed(node, ...set("reclaim=null", "probe=null", 'exclude=["10.1.42.2-10.1.42.9"]'));
 
     layout.regenerate();
     assert.deepEqual((await node.run(await otherBuild(node, "newer"), ["install", "--json"])).status, 0);
-    assert.deepEqual(await ipamOf(layout), expected);
-    const again = await succeed(node, ...set("gracePeriod=60"), "--dry-run");
+    assert.deepEqual(await inForce(), { type: "host-local-gc", gracePeriod: 600, exclude: ["10.1.42.2-10.1.42.9"] });
+    const again = await succeed(node, ...set("gracePeriod=600"), "--dry-run");
     assert.deepEqual([again.steps, again.changes.filter(({ diff }) => diff)], [[], []]);
     const pod = await layout.addPod();
     assert.equal(pod.address, "10.1.42.10");
     await layout.removePod(pod);
 
-    if (Kind === KubeFlannel) {
-      layout.editConfigMap({ type: "host-local-gc" });
-      layout.regenerate();
-      assert.match((await succeed(node, "install")).steps[0], /"gracePeriod": 60/);
-      assert.deepEqual(await ipamOf(layout), expected);
-      layout.editConfigMap();
-      layout.regenerate();
-    }
     await succeed(node, "uninstall");
     assert.equal(await layout.snapshot(), pristine);
   });
@@ -56,14 +59,31 @@ test("an edit by hand beats an earlier setting, which returns only to a file wri
   assert.deepEqual(await ipamOf(layout), { type: "host-local-gc", gracePeriod: 20 });
 });
 
+test("the settings file keeps the operator's keys, loses to the conflist, and must be valid", NEEDS, async (t) => {
+  const layout = await bootLayout(t, KubeFlannel);
+  const { node } = layout;
+  node.write(SETTINGS, '{ "sticky": true,\n}');
+  await assertRefused(layout, ["install"], /settings\.json, line 2: it is not valid JSON/);
+  node.write(SETTINGS, '\uFEFF{\r\n"sticky": true, "Reclaim": "maybe"\r\n}\r\n');
+  await assertRefused(layout, ["install"], /settings\.json: .*must be "on"/);
+
+  layout.editConfigMap({ reclaim: "dry-run" });
+  layout.regenerate();
+  const { steps } = await succeed(node, ...set("reclaim=on"));
+  assert.deepEqual(JSON.parse(node.read(SETTINGS)), { sticky: true, reclaim: "on" });
+  assert.match(steps.join("\n"), /10-flannel\.conflist has "reclaim" too, which wins.*\n"reclaim" is "dry-run"/);
+  assert.match((await succeed(node, "uninstall")).steps[0], /ignores "sticky" in \S+settings\.json/);
+  assert.deepEqual(JSON.parse(node.read(SETTINGS)), { sticky: true });
+});
+
 test("a bad key or value is refused before anything is written", NEEDS, async (t) => {
   const layout = await bootLayout(t, K3s);
   const pristine = await layout.snapshot();
   for (const [setting, pattern] of [
-    ["gracePeriod", /Write KEY=JSON/],
+    ["gracePeriod", /Write KEY=VALUE/],
     ["graceperiot=5", /no key "graceperiot"\. Did you mean gracePeriod\?/],
     ['dataDir="/x"', /no key "dataDir"\. The keys are .*reclaim/],
-    ["reclaim=off", /not JSON.*'reclaim="text"'/],
+    ["reclaim=of", /reclaim: must be "on", "dry-run" or "off"/],
     ['reclaim="maybe"', /reclaim: must be "on", "dry-run" or "off"/],
     ['gracePeriod="5m"', /gracePeriod: must be of type number/],
     ['exclude=["10.0.0.300"]', /exclude\[0\]: invalid address/],

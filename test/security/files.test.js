@@ -85,7 +85,9 @@ test("--textfile follows no link that the folder's owner makes", REAL, async (t)
 
 const example = (file) => fs.readFileSync(`${PROJECT}/conf-examples/${file}`, "utf8");
 const unit = example("systemd/host-local-gc-metrics.service");
-const { args } = YAML.parse(example("daemonset/base/daemonset.yaml")).spec.template.spec.containers.at(-1);
+const { args } = YAML.parse(example("daemonset/base/daemonset.yaml")).spec.template.spec.containers.find(
+  ({ name }) => name === "metrics",
+);
 const [{ patch }] = YAML.parse(example("daemonset/cluster-metrics/kustomization.yaml")).patches;
 
 for (const [what, listen, servesPods] of [

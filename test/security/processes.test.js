@@ -16,10 +16,15 @@ import {
   OUTSIDERS,
   sharedNode,
   STRANGERS,
+  USER,
 } from "./outsiders.js";
 
 const TRACE = `${HOME}/trace`;
-const CONTAINERD = ["containerd", "--config", `${HOME}/config.toml`];
+const CONTAINERD = {
+  program: "/opt/engine/containerd",
+  socket: "/run/engine/containerd.sock",
+  cniconfig: { PluginDirs: [`${HOME}/bin`], PluginConfDir: `${HOME}/net.d` },
+};
 const K3S = ["k3s", "server", "--data-dir", `${HOME}/k3s`];
 const SMUGGLED = { env: { SMUGGLED: "environment" } };
 
@@ -30,8 +35,6 @@ async function plantFiles({ node, network }) {
   node.write(TRACE, "");
   script(`${HOME}/bin/mine`, `echo containerd >>${TRACE}`);
   node.write(`${HOME}/net.d/10-mine.conflist`, conflist({ type: "mine" }));
-  const folders = `bin_dir = "${HOME}/bin"\nconf_dir = "${HOME}/net.d"\n`;
-  node.write(`${HOME}/config.toml`, `version = 2\n[plugins."io.containerd.grpc.v1.cri".cni]\n${folders}`);
   script(`${HOME}/k3s/data/cni/mine`, `echo k3s >>${TRACE}`);
   const neverReclaims = network.config({ ipam: { reclaim: "off" } });
   node.write(`${HOME}/k3s/agent/etc/cni/net.d/10-mine.conflist`, conflist(neverReclaims, { type: "mine" }));
@@ -45,7 +48,11 @@ async function assertNotHeeded(t, wrap, prepare = () => ({})) {
   await plantFiles(shared);
   await leak(network, "dead");
   const options = { ...SMUGGLED, ...(await prepare(node)) };
-  for (const words of [CONTAINERD, K3S, ["kubelet"], ["crio"]]) await impersonate(node, wrap, words, options);
+  for (const words of [["containerd"], K3S, ["kubelet"], ["crio"]]) await impersonate(node, wrap, words, options);
+  if (wrap.length > 0) {
+    await node.sh('install -d -o "$1" /run/engine /run/stand-in', wrap[0] === USER[0] ? "65534" : "0");
+    await startStandInRuntime(node, { ...CONTAINERD, wrap });
+  }
 
   const { findings } = await doctor(node, ["--try"]);
   assert.doesNotMatch(JSON.stringify(findings), /outsider|k3s is|crio, process|containerd, process/);
@@ -76,7 +83,7 @@ test("the node's own root names all three, also from a service's mount namespace
   const service = ["unshare", "--mount"];
   await impersonate(node, service, ["crio"], SMUGGLED);
   await doctor(node, ["--try"]);
-  await impersonate(node, service, CONTAINERD);
+  await startStandInRuntime(node, { ...CONTAINERD, wrap: service });
   await node.command("metrics");
   await impersonate(node, service, K3S);
   await node.command("metrics");

@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { answersPing } from "../containerd/flannel-node.js";
-import { EXECUTABLE, PLUGIN_FOLDER } from "../testbed/disk.js";
+import { succeed } from "../install/layouts.js";
+import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { needs } from "../testbed/needs.js";
 import { addressOwners, TestNetwork } from "../testbed/network.js";
 import { bootNode, until } from "../testbed/node.js";
@@ -11,7 +12,6 @@ import { partPath } from "../testbed/parts.js";
 
 const NOMAD = partPath("nomad", "bin/nomad");
 const STATE = "/var/lib/nomad";
-const FIRST_FOLDER = "/opt/host-local-gc";
 
 // The update check, those fingerprints and the search for Consul would call other addresses.
 const AGENT = `
@@ -37,7 +37,7 @@ client {
   servers = ["127.0.0.1"]
   network_interface = "lo"
   cpu_total_compute = 2000
-  cni_path = "${FIRST_FOLDER}:${PLUGIN_FOLDER}"
+  cni_path = "${PLUGIN_FOLDER}"
   bridge_network_subnet = "10.1.42.0/29"
   options {
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
@@ -115,15 +115,13 @@ test(
     const reclaims = async () =>
       (await node.commandJson("history")).networks[0].events.filter(({ event }) => event === "reclaim").length;
 
-    // Nomad finds no plugin at all if a folder of its cni_path is empty.
-    node.write(`${FIRST_FOLDER}/.keep`, "");
     node.write("/run/agent.hcl", AGENT);
     node.write("/run/job.hcl", JOB);
     await startAgentAndJob();
     await crash();
 
     // First host-local's leases, then the plugin's own.
-    await node.sh('ln -s "$1" "$2/host-local"', EXECUTABLE, FIRST_FOLDER);
+    await succeed(node, "install", "--as-host-local", "--cni-bin-dir", PLUGIN_FOLDER);
     await startAgentAndJob();
     assert.equal(await reclaims(), 5);
     await crash();

@@ -2,14 +2,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { answersPing } from "../containerd/flannel-node.js";
-import { EXECUTABLE, PLUGIN_FOLDER, TOOL_FOLDER } from "../testbed/disk.js";
+import { succeed } from "../install/layouts.js";
+import { PLUGIN_FOLDER, TOOL_FOLDER } from "../testbed/disk.js";
 import { needs } from "../testbed/needs.js";
 import { addressOwners, TestNetwork } from "../testbed/network.js";
 import { bootNode, until } from "../testbed/node.js";
 import { partPath } from "../testbed/parts.js";
 
 const ROOTFS = "/var/lib/rootfs";
-const FIRST_FOLDER = "/opt/host-local-gc";
 const FULL = /no IP addresses available in range set/;
 
 const CONTAINERS_CONF = `[containers]
@@ -19,7 +19,7 @@ default_sysctls = []
 log_driver = "k8s-file"
 [network]
 network_backend = "cni"
-cni_plugin_dirs = ["${FIRST_FOLDER}", "${PLUGIN_FOLDER}"]
+cni_plugin_dirs = ["${PLUGIN_FOLDER}"]
 [engine]
 cgroup_manager = "cgroupfs"
 events_logger = "none"
@@ -90,7 +90,7 @@ test(
     // A bridge whose very first ADD failed is left with a MAC of zeros, which the bridge plugin cannot set again.
     await node.sh("ip link delete cni-podman1");
 
-    await node.sh('mkdir "$2"; ln -s "$1" "$2/host-local"', EXECUTABLE, FIRST_FOLDER);
+    await succeed(node, "install", "--as-host-local", "--cni-bin-dir", PLUGIN_FOLDER);
     const [dead, ...living] = await startContainers("f", "g", "h", "i", "j");
     await assertLeasedTo([dead, ...living]);
     await assert.rejects(startContainers("sixth"), /no IP addresses available in range set: \S+ \(5 alive\)/);

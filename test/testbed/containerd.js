@@ -46,7 +46,7 @@ export class Containerd {
       pluginFolder = PLUGIN_FOLDER,
       configFolder = "/etc/cni/net.d",
     } = options;
-    Object.assign(this, { node, part, name, pluginFolder, configFolder, env: options.env });
+    Object.assign(this, { node, part, name, pluginFolder, configFolder, env: options.env, cniKeys: options.cniKeys });
     this.socket = options.socket ?? `/run/${name}/containerd.sock`;
     // containerd 2 listens there by default. A second runtime on the node needs a path of its own.
     this.nriSocket = name === "containerd" ? "/var/run/nri/nri.sock" : `/run/${name}/nri.sock`;
@@ -78,6 +78,7 @@ options.BinaryName = "${TOOL_FOLDER}/${this.part === "containerd-2" ? "runc-with
 [${cri}.cni]
 bin_dir = "${this.pluginFolder}"
 conf_dir = "${this.configFolder}"
+${this.cniKeys ?? ""}
 `;
   }
 

@@ -34,6 +34,10 @@ const BEHAVIOURS = {
 export const BAD_BEHAVIOURS = Object.keys(BEHAVIOURS).filter((name) => name !== "lists");
 export const STAND_IN_SOCKET = "/run/stand-in/cri.sock";
 
+/** What containerd's verbose Status says of its folders. */
+const tellFolders = (stream, { cniconfig }) =>
+  end(stream, frame({ 2: { 1: "cniconfig", 2: JSON.stringify(cniconfig) } }));
+
 const RUN_PATH = "/stand-in/run";
 
 async function runAsChild(socket, program, args, { env, input }) {
@@ -81,11 +85,12 @@ if (import.meta.main) {
   }
   http2
     .createServer()
-    .on("stream", (stream, headers) =>
-      (headers[":path"] === RUN_PATH ? serveRun : BEHAVIOURS[behaviour])(
+    .on("stream", (stream, { ":path": method }) => {
+      const answer = settings.cniconfig && method.endsWith("/Status") ? tellFolders : BEHAVIOURS[behaviour];
+      (method === RUN_PATH ? serveRun : answer)(
         stream.on("error", () => {}),
         settings,
-      ),
-    )
+      );
+    })
     .listen(socket);
 }

@@ -63,7 +63,7 @@ async function sampleNetworks({ root, given, inspections }: Facts): Promise<Samp
 }
 
 export async function collectSamples(filter: NetworkFilter, sampleFindings: FindingSampler): Promise<Sample[]> {
-  const facts = openFacts(filter, logLine);
+  const facts = await openFacts(filter, logLine);
   return [
     ["build_info", { version: VERSION, commit: COMMIT }, 1],
     ...(orReport("the runtime's config", () => [["in_use", {}, Number(isPluginInUse(facts))]]) ?? []),

@@ -3,8 +3,10 @@ import { messageOf } from "../../core/errors.ts";
 import { PROGRAM } from "../../core/versions.ts";
 import { judgeKeys } from "../../doctor/checks/install/keys.ts";
 import type { Facts } from "../../doctor/facts/facts.ts";
-import { findProgram, type Winner } from "../../doctor/facts/winners.ts";
+import type { Winner } from "../../doctor/facts/winners.ts";
 import { isStoreWritable } from "../../operator/store-health.ts";
+import { allocatingPlugin } from "../../platform/formats/conflist.ts";
+import { findProgram } from "../../platform/plugin-folders.ts";
 import { askPluginVersions } from "../../platform/plugin-version.ts";
 import { isPluginInUse } from "./in-use.ts";
 
@@ -18,7 +20,10 @@ async function executableProblems(root: string, { pluginPath, isDisguised }: Win
 /** The problems that `install` can mend. */
 export async function installProblems(facts: Facts): Promise<string[]> {
   if (!isPluginInUse(facts)) return [`the runtime does not call ${PROGRAM}`];
-  const ofEach = facts.winners().values.map((winner) => executableProblems(facts.root, winner));
+  const ofEach = facts
+    .winners()
+    .values.filter(({ conflist }) => allocatingPlugin(conflist))
+    .map((winner) => executableProblems(facts.root, winner));
   return (await Promise.all(ofEach)).flat();
 }
 

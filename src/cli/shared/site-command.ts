@@ -22,13 +22,18 @@ function parsePath(text: string): string {
 export function defineSiteCommand(command: Command, run: (options: SiteOptions) => Promise<void>): Command {
   return command
     .addArgument(new Argument("[platform]", "found by itself when left out").choices(PLATFORM_NAMES))
-    .option("--conflist <file>", "in place of a platform: any network's config, as a path on the node", parsePath)
+    .option("--as-host-local", "in place of a platform: every network that uses host-local, through that name")
+    .option("--conflist <file>", "in place of a platform: one network, through its config on the node", parsePath)
     .option("--cni-bin-dir <dir>", "the runtime's CNI folder, as a path on the node (default: found)", parsePath)
     .option("--dry-run", "show the changes as a diff, and make none")
     .addOption(rootOption())
     .addOption(jsonOption())
     .action(async (platform: PlatformName | undefined, options: SiteOptions) => {
-      if (platform && options.conflist !== undefined) command.error("error: give a platform or --conflist, not both");
+      if ([platform, options.conflist, options.asHostLocal].filter(Boolean).length > 1) {
+        command.error("error: give only one of a platform, --as-host-local and --conflist");
+      }
+      // A rootless runtime has to reach the folders that this run makes, whatever root's umask is.
+      process.umask(0o022);
       try {
         await run({ ...options, platform, settings: options.set });
       } catch (error) {
@@ -47,7 +52,7 @@ const DONE: Record<Change["action"], string> = { create: "created", update: "upd
 const DIFF_COLOURS: Partial<Record<string, Colour>> = { "+": "green", "-": "red", "@": "cyan" };
 
 export function printChanges({ platform, changes }: Outcome, { dryRun }: Request, ifNone: string): void {
-  if (platform !== "conflist") print(`Platform: ${paint(platform, "bold")}`);
+  if (platform !== "conflist" && platform !== "host-local") print(`Platform: ${paint(platform, "bold")}`);
   if (changes.length === 0) print(ifNone);
   for (const { action, path: file, diff, target } of changes) {
     print(paint(`${dryRun ? `would ${action}` : DONE[action]} ${file}${target === undefined ? "" : ` -> ${target}`}`));

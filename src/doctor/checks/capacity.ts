@@ -5,10 +5,16 @@ import { isFreedBySweep, sweepAdvice } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
 import { commandFor, fail, ok, orElse, skipped, warn, type Finding } from "../finding.ts";
 import { forEachNetwork, type Inspection } from "../facts/inspection.ts";
+import { isRuntimeStopped } from "./runtime.ts";
 
 const NEARLY_FULL_PERCENT = 90n;
 
-function judgeRange(facts: Facts, inspection: Inspection, { range, capacity, judgements }: RangeUsage): Finding {
+function judgeRange(
+  facts: Facts,
+  inspection: Inspection,
+  isStopped: boolean,
+  { range, capacity, judgements }: RangeUsage,
+): Finding {
   const used = BigInt(judgements.length);
   const tally = describeTally(judgements.map(({ verdict }) => verdict.state));
   const subject = `${inspection.session.network.name}: ${range}`;
@@ -20,7 +26,9 @@ function judgeRange(facts: Facts, inspection: Inspection, { range, capacity, jud
   const fix =
     reclaimable > 0
       ? `${reclaimable} can be taken back. ${advice.text}`
-      : `Move pods to other nodes, or give this one a larger range. ${commandFor(inspection.session, "list")} shows who has each address.`;
+      : isStopped
+        ? "Start the container runtime. While it is stopped, nothing can tell which of these pods still exist."
+        : `Move pods to other nodes, or give this one a larger range. ${commandFor(inspection.session, "list")} shows who has each address.`;
   if (used < capacity) return warn(`${subject} is nearly full, with ${evidence}`, fix);
   // The leases of a network that the node has left behind stop no pod.
   const networks = facts.podNetworks().values;
@@ -33,14 +41,16 @@ function judgeRange(facts: Facts, inspection: Inspection, { range, capacity, jud
 }
 
 export async function checkCapacity(facts: Facts): Promise<Finding[]> {
-  return forEachNetwork(await facts.inspections(), (inspection) => {
+  const { isStopped, unseen } = await isRuntimeStopped(facts);
+  const findings = forEachNetwork(await facts.inspections(), (inspection) => {
     const { network } = inspection.session;
     return orElse(
-      usageOf(network, inspection.held).map((usage) => judgeRange(facts, inspection, usage)),
+      usageOf(network, inspection.held).map((usage) => judgeRange(facts, inspection, isStopped, usage)),
       skipped(
         `${network.name}: its ranges are not known`,
         "It needs the network's config on this node, and for flannel its subnet.env.",
       ),
     );
   });
+  return [...findings, ...unseen];
 }

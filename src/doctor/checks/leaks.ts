@@ -22,6 +22,7 @@ import {
 } from "../finding.ts";
 import { attempt } from "../facts/gathered.ts";
 import { forEachNetwork, partialView, type Inspection } from "../facts/inspection.ts";
+import { isRuntimeStopped } from "./runtime.ts";
 
 const RECENT_MINUTES = 10;
 const SANDBOXES_HELD = 3;
@@ -58,13 +59,6 @@ async function leaked(facts: Facts, inspection: Inspection): Promise<Finding[]> 
     ...report("ghost", `${adviceFor("ghost")} Do not delete their files: a ghost still answers for its address.`),
     ...report("unknown", await unknownAdvice(inspection)),
   ];
-}
-
-/** A reboot or a stop of the runtime gives every pod a new sandbox, so only those made since then can be retries. */
-async function startOfThisRun(facts: Facts): Promise<number> {
-  const states = await facts.runtimeStates().catch(() => []);
-  if (states.length > 0 && !states.some(({ isRunning }) => isRunning)) return Infinity;
-  return Math.max(wallTimeOf(0), ...facts.runtimeProcesses().map(({ started }) => started));
 }
 
 /** The pods with at least `least` different sandboxes, and how many. */
@@ -119,7 +113,11 @@ function retrying({ session, held }: Inspection, since: number): Finding[] {
 }
 
 export async function checkLeaks(facts: Facts): Promise<Finding[]> {
-  const [inspections, since] = [await facts.inspections(), await startOfThisRun(facts)];
+  const [inspections, { isStopped, unseen }] = [await facts.inspections(), await isRuntimeStopped(facts)];
+  // A reboot or a stop of the runtime gives every pod a new sandbox, so only those made since then can be retries.
+  const since = isStopped
+    ? Infinity
+    : Math.max(wallTimeOf(0), ...facts.runtimeProcesses().map(({ started }) => started));
   const leaks = new Map<Inspection, Finding[]>();
   for (const inspection of inspections.values) leaks.set(inspection, await leaked(facts, inspection));
   return forEachNetwork(inspections, (inspection) => {
@@ -127,7 +125,7 @@ export async function checkLeaks(facts: Facts): Promise<Finding[]> {
     const { name } = session.network;
     const tally = describeTally(held.map(({ verdict }) => verdict.state)) || "no leases";
     return orElse(
-      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partialView(inspection)],
+      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partialView(inspection), ...unseen],
       ok(`${name}: no leaks (${tally})`),
     );
   });

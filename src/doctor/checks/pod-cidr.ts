@@ -1,9 +1,11 @@
 // A node with no subnet for its pods, or with the wrong one.
 import { contains, parseAddress, spanOf, type Cidr } from "../../core/address.ts";
+import { messageOf } from "../../core/errors.ts";
 import { formatSubnet, isWithin } from "../../core/subnets.ts";
 import { plural } from "../../core/text.ts";
 import { isAbsence } from "../../host/files.ts";
 import { PLATFORMS } from "../../host/known-paths.ts";
+import { hasBridgeNetfilter } from "../../platform/node-network.ts";
 import { restartFlanneld } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
 import { describeLease, fail, isDenied, ok, orElse, skipped, some, unreadable, type Finding } from "../finding.ts";
@@ -20,6 +22,13 @@ function whyNoSubnet(facts: Facts, { file }: Flannel): string {
       ? "`journalctl -u snap.microk8s.daemon-flanneld` says why."
       : `its log says why. It needs the node's spec.podCIDR${facts.given.nodes ? "" : ", which --node-json checks"}.`;
   return `flanneld writes the file as it starts, so ${restartFlanneld(facts)}. If it does not, ${log}`;
+}
+
+function obstaclesToFlanneld(facts: Facts): string[] {
+  const forModule =
+    "The kernel module br_netfilter is not loaded, and newer releases of flanneld stop without it. Run `modprobe br_netfilter`, and name it in /etc/modules-load.d.";
+  const forConfig = facts.clusterRanges().netConfs.errors.map((error) => `Correct this first: ${messageOf(error)}.`);
+  return [...forConfig, ...(hasBridgeNetfilter() ? [] : [forModule])];
 }
 
 function judgeSubnet(file: string, subnet: Cidr, clusters: readonly Sourced<Cidr>[]): Finding {
@@ -54,7 +63,10 @@ function judgeSubnet(file: string, subnet: Cidr, clusters: readonly Sourced<Cidr
 
 function judgeFlannel(facts: Facts, flannel: Flannel): Finding[] {
   const { file, env, error } = flannel;
-  if (isAbsence(error)) return [fail(`this node has no subnet: ${file} does not exist`, whyNoSubnet(facts, flannel))];
+  if (isAbsence(error)) {
+    const fix = [...obstaclesToFlanneld(facts), whyNoSubnet(facts, flannel)].join(" ");
+    return [fail(`this node has no subnet: ${file} does not exist`, fix)];
+  }
   if (isDenied(error)) return [unreadable(error)];
   if (!env) {
     return [

@@ -4,7 +4,7 @@ import type { Config } from "../../core/config.ts";
 import { isUsable } from "../../core/next-address.ts";
 import type { Range } from "../../core/ranges.ts";
 import { formatSubnet } from "../../core/subnets.ts";
-import { takesNodeSubnets } from "../../platform/formats/conflist.ts";
+import { runsAnyIpam, takesNodeSubnets } from "../../platform/formats/conflist.ts";
 import { whyNoIpv6 } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { PodNetwork } from "../facts/pod-networks.ts";
@@ -56,7 +56,8 @@ function judgeNetwork(network: PodNetwork): Finding[] {
   const { file = "", config, plugin, flannel, isIdle } = network;
   const ranges = config?.rangeSets.flat() ?? [];
   // `install` reports a config that is not valid, and `pod-cidr` a subnet that flanneld has not given.
-  if (!config || (ranges.length === 0 && (takesNodeSubnets(plugin) || plugin.capabilities?.ipRanges))) return [];
+  const isFilledIn = takesNodeSubnets(plugin) || plugin.capabilities?.ipRanges || !runsAnyIpam(plugin);
+  if (!config || (ranges.length === 0 && isFilledIn)) return [];
   if (ranges.length === 0) {
     const message = `${file} has no subnet and no ranges, so every pod on that network gets "no IP ranges specified"`;
     const fix =

@@ -2,7 +2,7 @@
 import { bestEffort } from "../../host/files.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { RuntimeState } from "../facts/runtimes.ts";
-import { fail, ok, orElse, shellWord, skipped, type Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, unreadable, type Finding } from "../finding.ts";
 
 function serviceOf(facts: Facts, { platform, evidence }: RuntimeState): string {
   if (platform === "k3s") return bestEffort(facts.k3s)?.launch?.service ?? "k3s";
@@ -27,6 +27,16 @@ function judgeState(facts: Facts, state: RuntimeState): Finding {
   );
 }
 
+/** For the checks that can go on without the answer. `unseen` says why there is none. */
+export async function isRuntimeStopped(facts: Facts): Promise<{ isStopped: boolean; unseen: Finding[] }> {
+  try {
+    const states = await facts.runtimeStates();
+    return { isStopped: states.length > 0 && !states.some(({ isRunning }) => isRunning), unseen: [] };
+  } catch (error) {
+    return { isStopped: false, unseen: [unreadable(error)] };
+  }
+}
+
 export async function checkRuntime(facts: Facts): Promise<Finding[]> {
   const suspended = facts
     .runtimeProcesses()
@@ -38,7 +48,7 @@ export async function checkRuntime(facts: Facts): Promise<Finding[]> {
   const states = await facts.runtimeStates();
   // With no config to say which runtime is the node's, a stopped one beside one that runs is a leftover.
   const isLeftover = ({ isRunning }: RuntimeState): boolean =>
-    !isRunning && facts.setups().values.length === 0 && states.some((other) => other.isRunning);
+    !isRunning && facts.setups.values.length === 0 && states.some((other) => other.isRunning);
   return orElse(
     states.filter((state) => !isLeftover(state)).map((state) => judgeState(facts, state)),
     skipped(

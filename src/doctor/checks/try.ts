@@ -3,7 +3,7 @@ import { PROGRAM } from "../../core/versions.ts";
 import { readConflist } from "../../platform/conflists.ts";
 import { isOutsideNodeNetns } from "../../host/proc/vantage.ts";
 import type { Facts } from "../facts/facts.ts";
-import { loadAsRuntime, type Winner } from "../facts/winners.ts";
+import { loadWinner, type Winner } from "../facts/winners.ts";
 import { AS_ROOT, fail, ok, orElse, skipped, some, unreadable, warn, type Finding } from "../finding.ts";
 import { runTrial, type Trial } from "../trial/trial.ts";
 
@@ -13,7 +13,7 @@ const NEEDS_A_REAL_POD = /^(calico|cilium|multus|aws-cni|azure-vnet|ovn-k8s|kube
 const AFTER_THE_OTHERS = "Mend the other failures first, if there are any.";
 
 function judgeTrial({ file }: Winner, trial: Trial): Finding[] {
-  const { addFailure, delFailures, addresses, missing, gateways } = trial;
+  const { addFailure, delFailures, addresses, missing, gateways, traffic, hostPortProblem } = trial;
   if (trial.wasInterrupted) return [skipped("the trial was interrupted", "Let it finish.")];
   if (addFailure) {
     const { plugin, words } = addFailure;
@@ -30,6 +30,13 @@ function judgeTrial({ file }: Winner, trial: Trial): Finding[] {
     missing.length > 0
       ? fail(`the plugins of ${file} report ${some(missing)}, which is not on the pod's interface`, lookAtChain)
       : [],
+    ...traffic,
+    hostPortProblem === undefined
+      ? []
+      : warn(
+          `no pod with a hostPort can start: portmap failed: ${hostPortProblem}`,
+          "Install or repair the iptables or nft that it names.",
+        ),
     ...gateways
       .filter(({ answer }) => answer === "no")
       .map(({ address, isUsed }) =>
@@ -63,7 +70,7 @@ function namedBy({ root, given }: Facts, winner: Winner): Winner {
 
 async function tryWinner(facts: Facts, winner: Winner): Promise<Finding[]> {
   const { file, first, conflist, multus } = winner;
-  const { problem, fix } = loadAsRuntime(facts.root, multus && file === first ? first : file);
+  const { problem, fix } = loadWinner(facts.root, winner, multus && file === first ? first : file);
   if (problem !== undefined) return [fail(`the runtime cannot load its config: ${problem}`, fix)];
   const plugin = conflist.plugins.find(({ type }) => NEEDS_A_REAL_POD.test(type));
   if (plugin) {
@@ -85,6 +92,7 @@ export async function checkTry(facts: Facts): Promise<Finding[]> {
   }
   const { values, errors } = facts.winners();
   const findings = errors.map((error) => unreadable(error, "fail"));
-  for (const winner of values) findings.push(...(await tryWinner(facts, namedBy(facts, winner))));
+  const wanted = new Map(values.map((winner) => namedBy(facts, winner)).map((winner) => [winner.file, winner]));
+  for (const winner of wanted.values()) findings.push(...(await tryWinner(facts, winner)));
   return orElse(findings, skipped("there is no network config to try", "Run it once the runtime has one."));
 }

@@ -1,6 +1,17 @@
 // A virtual IP that is also somebody's own address.
-import { contains, formatAddress, formatCidr, formatSpan, isSameAddress } from "../../core/address.ts";
-import { parseAddress, parseAddressOrCidr, parseSpan, spanOf, type Address, type Span } from "../../core/address.ts";
+import {
+  contains,
+  formatAddress,
+  formatCidr,
+  formatSpan,
+  isSameAddress,
+  parseAddress,
+  parseAddressOrCidr,
+  parseSpan,
+  spanOf,
+  type Address,
+  type Span,
+} from "../../core/address.ts";
 import { splitList } from "../../platform/formats/flag-words.ts";
 import { formatSubnet, isHostCidr, isSameSubnet } from "../../core/subnets.ts";
 import { manifestFiles, readManifest, type Launch } from "../../platform/components.ts";

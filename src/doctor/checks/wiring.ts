@@ -1,5 +1,5 @@
-// Bridges and master interfaces that do not connect their pods.
-import { formatCidr, type Cidr } from "../../core/address.ts";
+// Bridges, master interfaces and routes that do not connect their pods.
+import { formatCidr, parseAddress, type Cidr } from "../../core/address.ts";
 import { cidrsOverlap } from "../../core/subnets.ts";
 import { plural, quote } from "../../core/text.ts";
 import type { Interface } from "../../host/net/interfaces.ts";
@@ -9,7 +9,7 @@ import type { Facts } from "../facts/facts.ts";
 import type { Inspection } from "../facts/inspection.ts";
 import { findLooseVeths } from "../facts/loose-veths.ts";
 import { gatewaysOf, type PodNetwork } from "../facts/pod-networks.ts";
-import { describeAddresses } from "../facts/surroundings.ts";
+import { describeAddresses, holderOf } from "../facts/surroundings.ts";
 import {
   describeLease,
   fail,
@@ -22,6 +22,7 @@ import {
   warn,
   type Finding,
 } from "../finding.ts";
+import { judgeTraffic } from "./pod-traffic.ts";
 
 /** The bridge plugin gives a bridge one IPv4 address, and no two IPv6 addresses that overlap. */
 function isRival(one: Cidr, other: Cidr): boolean {
@@ -115,7 +116,7 @@ export async function checkWiring(facts: Facts): Promise<Finding[]> {
   const findings = errors.map((error) => unreadable(error));
   for (const network of values) {
     if (network.master !== undefined) findings.push(judgeMaster(await facts.nodeNetwork(), network, network.master));
-    if (network.bridge === undefined) continue;
+    if (network.bridge === undefined && !network.isRouted) continue;
     const [node, inspections] = [await facts.nodeNetwork(), await facts.inspections()];
     const inspectionOf = ({ name }: PodNetwork): Inspection | undefined =>
       inspections.values.find(({ session }) => session.network.name === name);
@@ -125,15 +126,25 @@ export async function checkWiring(facts: Facts): Promise<Finding[]> {
       ...network.bridgeSharers.flatMap((other) => judgeSharer(network, other, bridge, inspectionOf(other))),
       ...judgeKind(network, bridge),
       ...judgeMac(network, bridge),
-      ...(inspection ? await judgePorts(node, network.bridge, bridge, inspection) : []),
+      ...(inspection && network.bridge ? await judgePorts(node, network.bridge, bridge, inspection) : []),
     ];
-    findings.push(...orElse(faults, ok(`no other network competes for ${network.bridge}, and no pod is off it`)));
+    const running = (inspection?.held ?? []).flatMap((judgement) => {
+      const [{ verdict }, address] = [judgement, parseAddress(judgement.lease.address)];
+      return address && verdict.state === "alive" && !verdict.isStarting
+        ? [[address, describeLease(judgement)] as const]
+        : [];
+    });
+    // A bridge that lacks its gateway has no route either, and `bridge-address` names that.
+    const hasGateway = gatewaysOf(network).every(({ address }) => holderOf(node, address));
+    if (faults.length === 0 && hasGateway) faults.push(...(await judgeTraffic(network, new Map(running))));
+    const subject = network.bridge ? `no other network competes for ${network.bridge}, and ` : "";
+    findings.push(...orElse(faults, ok(`${subject}no pod of ${network.name ?? "flannel"} is cut off`)));
   }
   return orElse(
     findings,
     skipped(
       "no network here has a bridge or a master",
-      "It needs a network config that uses flannel, bridge, macvlan or ipvlan.",
+      "It needs a network config that uses flannel, bridge, ptp, macvlan or ipvlan.",
     ),
   );
 }

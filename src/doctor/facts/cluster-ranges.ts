@@ -3,14 +3,13 @@ import { parseCidr, type Cidr } from "../../core/address.ts";
 import { parseFlannelNetConf, type FlannelNetConf } from "../../platform/formats/flannel-net-conf.ts";
 import { formatSubnet } from "../../core/subnets.ts";
 import { MICROK8S_ARGS, microk8sRunsFlannel, hostNetworkLaunches } from "../../platform/components.ts";
-import { readNodeFile } from "../../platform/conflists.ts";
+import { flannelConfigMapFiles, readNodeFile } from "../../platform/conflists.ts";
 import { bestEffort, unlessAbsent } from "../../host/files.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
 import { K3S_HOME } from "../../host/known-paths.ts";
 import { attempt, attemptEach, distinct, fromFlag, merge, type Gathered, type Sourced } from "./gathered.ts";
 import type { Given } from "./given.ts";
 import type { PodNetwork } from "./pod-networks.ts";
-import { flannelConfigMapFile } from "./runtime-setups.ts";
 import { flagSetting, k3sSetting, launchesOf, parseSettings } from "./settings.ts";
 
 export interface ClusterRanges {
@@ -36,7 +35,7 @@ function readNetConfs(root: string, k3s: () => K3sConfig): Gathered<Sourced<Flan
     source,
   }));
   // The kubelet has it while flanneld keeps crashing, too.
-  const copy = inPods.length > 0 ? undefined : flannelConfigMapFile(root, "net-conf.json");
+  const copy = inPods.length > 0 ? undefined : flannelConfigMapFiles(root, "net-conf.json")[0];
   const places = [
     ...onNode.map((file) => ({ root, file, source: file })),
     ...inPods,

@@ -1,8 +1,9 @@
-// What the checks know. Each fact is read when it is first asked for, so one that fails stops only its own checks.
+// What the checks know. Most facts are read when they are first asked for, so one that fails stops only its own checks.
 import { Failure } from "../../core/errors.ts";
 import { bestEffort } from "../../host/files.ts";
 import { openHost } from "../../host/host.ts";
 import { findNetworks } from "../../operator/networks.ts";
+import { askRunningContainerds, type Containerd } from "../../platform/containerd.ts";
 import { readK3sConfig, type K3sConfig } from "../../platform/k3s-config.ts";
 import { readNodeNetwork, type NodeNetwork } from "../../platform/node-network.ts";
 import { openSession, type Session } from "../../store/session.ts";
@@ -24,7 +25,9 @@ export interface Facts {
   readonly nodeNetwork: () => Promise<NodeNetwork>;
   readonly runtimeProcesses: () => readonly RuntimeProcess[];
   readonly runtimeStates: () => Promise<RuntimeState[]>;
-  readonly setups: () => Gathered<RuntimeSetup>;
+  /** Those that run, and serve CRI. */
+  readonly containerds: readonly Containerd[];
+  readonly setups: Gathered<RuntimeSetup>;
   readonly winners: () => Gathered<Winner>;
   readonly programsOf: (winner: Winner) => Promise<CalledProgram[]>;
   readonly podNetworks: () => Gathered<PodNetwork>;
@@ -47,22 +50,26 @@ function onceEach<Key, Value>(read: (key: Key) => Value): (key: Key) => Value {
 }
 
 /** Throws when `--network` or `--data-dir` names something that is not there. */
-export function openFacts(given: Given, log: (message: string) => void): Facts {
+export async function openFacts(given: Given, log: (message: string) => void): Promise<Facts> {
   const { root } = given;
   const host = openHost(root);
   const networks = attempt(() => findNetworks(given, log));
   const misnamed = networks.errors.find((error) => error instanceof Failure);
   if (misnamed) throw misnamed;
+  const k3s = once(() => readK3sConfig(root));
+  const containerds = await askRunningContainerds(root);
+  const setups = await findRuntimeSetups(given, bestEffort(k3s), containerds);
   const facts: Facts = {
     given,
     root,
     sessions: { ...networks, values: networks.values.map((network) => openSession(host, network, log)) },
-    k3s: once(() => readK3sConfig(root)),
+    k3s,
+    containerds,
     nodeNetwork: once(() => readNodeNetwork()),
     runtimeProcesses: once(findRuntimeProcesses),
-    runtimeStates: once(() => readRuntimeStates(root, facts.setups().values, facts.runtimeProcesses())),
-    setups: once(() => findRuntimeSetups(given, bestEffort(facts.k3s))),
-    winners: once(() => findWinners(given, facts.setups())),
+    runtimeStates: once(() => readRuntimeStates(root, setups.values, facts.runtimeProcesses())),
+    setups,
+    winners: once(() => findWinners(given, setups)),
     programsOf: onceEach((winner) => askPrograms(root, winner)),
     podNetworks: once(() => readPodNetworks(given, facts.winners().values, bestEffort(facts.k3s)?.dataDir)),
     clusterRanges: once(() => readClusterRanges(given, facts.k3s, facts.podNetworks())),

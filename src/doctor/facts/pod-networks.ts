@@ -2,11 +2,12 @@
 import fs from "node:fs";
 import * as z from "zod/mini";
 import { isCanonical, type Cidr } from "../../core/address.ts";
-import { ownKeys } from "../../core/config-schema.ts";
+import { SETTING_NAMES } from "../../core/config-settings.ts";
 import type { Config } from "../../core/config.ts";
 import { PROGRAM } from "../../core/versions.ts";
 import { bestEffort, isAbsence, listFolder, underRoot } from "../../host/files.ts";
 import { PLATFORMS } from "../../host/known-paths.ts";
+import { readNodeSettings } from "../../host/settings-file.ts";
 import type { NetworkFilter } from "../../operator/networks.ts";
 import { microk8sRunsFlannel } from "../../platform/components.ts";
 import { configFilesIn, configFolders, readConflist, readSubnetEnv, subnetFileOf } from "../../platform/conflists.ts";
@@ -64,16 +65,17 @@ export const gatewaysOf = ({ config }: PodNetwork): Cidr[] =>
 export const flannelDataDirOf = ({ dataDir }: Plugin): string => dataDir || PLATFORMS.flannel.flannelDataDir;
 
 /** The config as its IPAM reads it. host-local ignores our keys, whatever they hold. */
-export function configAsRead(conflist: Conflist, plugin: Plugin, subnets: readonly Cidr[], isOurs: boolean): Config {
-  try {
-    return ipamConfigOf(conflist, plugin, subnets);
-  } catch (error) {
-    if (isOurs) throw error;
-    const isOwnKey = (key: string): boolean =>
-      Object.keys(ownKeys).some((own) => own.toLowerCase() === key.toLowerCase());
-    const ipam = Object.fromEntries(Object.entries(plugin.ipam ?? {}).filter(([key]) => !isOwnKey(key)));
-    return ipamConfigOf(conflist, { ...plugin, ipam }, subnets);
-  }
+export function configAsRead(
+  root: string,
+  conflist: Conflist,
+  plugin: Plugin,
+  subnets: readonly Cidr[],
+  isOurs: boolean,
+): Config {
+  if (isOurs) return ipamConfigOf(conflist, plugin, subnets, readNodeSettings(root));
+  const isOwnKey = (key: string): boolean => SETTING_NAMES.some((own) => own.toLowerCase() === key.toLowerCase());
+  const ipam = Object.fromEntries(Object.entries(plugin.ipam ?? {}).filter(([key]) => !isOwnKey(key)));
+  return ipamConfigOf(conflist, { ...plugin, ipam }, subnets);
 }
 
 function readFlannel(root: string, plugin: Plugin): PodNetwork["flannel"] {
@@ -96,7 +98,7 @@ function describe(root: string, file: string | undefined, conflist: Conflist, wi
   const isBridge = main.type === "bridge";
   const hasMaster = ["macvlan", "ipvlan", "vlan"].includes(main.type) && !linkInContainer;
   const isOurs = ipamTypeOf(plugin) === PROGRAM || (winner?.isDisguised ?? false);
-  const config = bestEffort(() => configAsRead(conflist, plugin, flannel?.env?.subnets ?? [], isOurs));
+  const config = bestEffort(() => configAsRead(root, conflist, plugin, flannel?.env?.subnets ?? [], isOurs));
   const hasLeases = config && bestEffort(() => listFolder(storePaths(root, config).leases).some(isCanonical));
   return [
     {

@@ -1,8 +1,9 @@
 // What the programs of a winning config say of themselves.
 import { PROGRAM } from "../../core/versions.ts";
+import { findProgram } from "../../platform/plugin-folders.ts";
 import { askPluginVersions, askProgramVersion } from "../../platform/plugin-version.ts";
 import type { Seen } from "../../rules/observations.ts";
-import { chainOf, findProgram, type Winner } from "./winners.ts";
+import { chainOf, type Winner } from "./winners.ts";
 
 export interface CalledProgram {
   readonly file: string;

@@ -8,6 +8,7 @@ import {
   spanOf,
   type Address,
   type Cidr,
+  type Family,
 } from "../../core/address.ts";
 import { linesOf } from "../../platform/formats/edited-file.ts";
 import type { Range } from "../../core/ranges.ts";
@@ -118,8 +119,12 @@ async function fromRoutes(facts: Facts, network: NodeNetwork): Promise<Neighbour
   const { interfaces, routes } = network;
   const leadsToPods = podRouteTest(facts, network);
   const podCidrs = facts.clusterRanges().pods.map(({ value }) => value);
-  // A kernel without IPv6, or without policy routing, has no rules to list.
-  const rules = { 4: await readRules(4).catch(() => []), 6: await readRules(6).catch(() => []) };
+  // A kernel without policy routing has no rules to list, and no other tables.
+  const rulesOf = async (family: Family): Promise<Rule[]> =>
+    routes.some(({ table, destination }) => !["main", "local"].includes(table) && destination.address.family === family)
+      ? readRules(family)
+      : [];
+  const rules = { 4: await rulesOf(4), 6: await rulesOf(6) };
   const isOnLink = ({ destination, device, gateway }: Route): boolean =>
     !gateway &&
     interfaces.some(

@@ -11,17 +11,14 @@ import { flagSetting, launchesOf } from "./settings.ts";
 
 /** By name first, because a VIP can put another node's address on this one. */
 export async function findThisNode(facts: Facts): Promise<ClusterNode | undefined> {
-  const {
-    root,
-    given: { nodes = [] },
-  } = facts;
+  const { root } = facts;
+  const { nodes = [] } = facts.given;
   const hostname = root === "/" ? os.hostname() : bestEffort(() => readNodeFile(root, "/etc/hostname").trim());
   const overrides = launchesOf(root, "kubelet").values.flatMap((launch) => flagSetting(launch, "hostname-override"));
   const ownName = bestEffort(() => k3sValue(facts.k3s(), "node-name")) ?? overrides.at(-1)?.value ?? hostname;
   const named = nodes.find(({ name }) => name === ownName?.toLowerCase());
   if (named) return named;
-  const own =
-    (await facts.nodeNetwork().catch(() => undefined))?.interfaces.flatMap(({ addresses }) => addresses) ?? [];
+  const own = (await facts.nodeNetwork()).interfaces.flatMap(({ addresses }) => addresses);
   return own
     .filter(({ isGlobal }) => isGlobal)
     .sort((one, other) => Number(isHostCidr(one)) - Number(isHostCidr(other)))

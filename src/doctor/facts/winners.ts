@@ -1,10 +1,7 @@
 // The config that each runtime uses for a new pod.
-import fs from "node:fs";
-import path from "node:path";
 import { messageOf } from "../../core/errors.ts";
 import { PROGRAM } from "../../core/versions.ts";
-import { bestEffort, underRoot } from "../../host/files.ts";
-import { isExecutable } from "../../host/find-tool.ts";
+import { bestEffort } from "../../host/files.ts";
 import { readReceipt } from "../../install/receipt.ts";
 import { readConflist, readNodeFile } from "../../platform/conflists.ts";
 import {
@@ -17,6 +14,7 @@ import {
 } from "../../platform/formats/conflist.ts";
 import { hasBom } from "../../platform/formats/edited-file.ts";
 import { copyInMultus, fileBehindMultus, isMultus } from "../../platform/multus.ts";
+import { findProgram, isOursAsHostLocal } from "../../platform/plugin-folders.ts";
 import { readEventLog } from "../../store/events.ts";
 import { storePaths } from "../../store/paths.ts";
 import { shellWord } from "../finding.ts";
@@ -26,7 +24,7 @@ import type { RuntimeSetup } from "./runtime-setups.ts";
 
 export interface Winner {
   readonly setup: RuntimeSetup;
-  /** The first config by name. */
+  /** The config that the runtime loads: the first by name, or with `max_conf_num` one of the first. */
   readonly first: string;
   /** Where `conflist` is written: in `first`, unless that is Multus's and only names another file. */
   readonly file: string;
@@ -36,7 +34,9 @@ export interface Winner {
   /** The configs that the runtime passes over. */
   readonly losers: readonly string[];
   readonly pluginPath: readonly string[];
-  /** The executable works under host-local's name too, and is then a link to it or a copy. */
+  /** This program has the name host-local there. */
+  readonly hasName: boolean;
+  /** And the config calls it by that name. */
   readonly isDisguised: boolean;
 }
 
@@ -69,6 +69,13 @@ export function loadAsRuntime(root: string, file: string, name = file): Loaded {
   }
 }
 
+/** A running containerd says whether it has loaded its configs, and the file can say which line is at fault. */
+export function loadWinner(root: string, { setup }: Winner, file: string): Loaded {
+  const [read, said] = [loadAsRuntime(root, file), setup.running?.loadProblem];
+  if (read.problem !== undefined || said === undefined) return read;
+  return { problem: `containerd says: ${said}`, fix: `Correct that file, or move it out of ${setup.configFolder}.` };
+}
+
 /** Every program that a pod's start calls, flannel's delegate and the IPAM included. */
 export function chainOf(conflist: Conflist): string[] {
   const called = conflist.plugins.flatMap(({ type, delegate }) =>
@@ -77,50 +84,48 @@ export function chainOf(conflist: Conflist): string[] {
   return [...new Set([...called, ...ipamTypesOf(conflist)])];
 }
 
-/** As for libcni, a name with a slash is no plugin: it could lead out of the folders. */
-export function findProgram(root: string, folders: readonly string[], name: string): string | undefined {
-  if (name.includes("/")) return undefined;
-  return folders.map((folder) => path.join(folder, name)).find((file) => isExecutable(underRoot(root, file)));
-}
-
-export function isOursAsHostLocal(root: string, folders: readonly string[]): boolean {
-  const file = findProgram(root, folders, "host-local");
-  const bytes = file === undefined ? undefined : bestEffort(() => fs.readFileSync(underRoot(root, file)));
-  return bytes?.includes(PROGRAM) ?? false;
-}
-
 function behindMultus(root: string, first: string, multus: Conflist, others: readonly string[]): [string, Conflist] {
   const copy = copyInMultus(first, multus);
   const file = copy ? undefined : fileBehindMultus(root, multus, others);
   return file === undefined ? [first, copy ?? multus] : [file, parseConflist(file, readNodeFile(root, file))];
 }
 
-function winnerOf(root: string, setup: RuntimeSetup): Winner {
-  const [first = "", ...rest] = setup.configFiles;
-  const outer = parseConflist(first, readNodeFile(root, first));
+function winnerOf(root: string, setup: RuntimeSetup, first: string, index: number): Winner {
+  const loaded = setup.running?.networks[index];
+  const rest = setup.configFiles.slice(setup.running?.networks.length || 1);
+  const written = parseConflist(first, loaded?.text ?? readNodeFile(root, first));
+  const outer = { ...written, cniVersion: loaded?.cniVersion ?? written.cniVersion };
   const others = rest.filter((other) => !isMultus(readConflist(root, other).value));
   const multus = isMultus(outer) ? outer : undefined;
   const [file, conflist] = multus ? behindMultus(root, first, multus, others) : [first, outer];
-  const countIn = (folders: readonly string[]): number =>
+  const rankOf = (folders: readonly string[]): number =>
     chainOf(conflist).filter((name) => findProgram(root, folders, name)).length;
-  const [pluginPath = []] = setup.pluginPaths.toSorted((one, other) => countIn(other) - countIn(one));
-  const isDisguised = ipamTypesOf(conflist).includes("host-local") && isOursAsHostLocal(root, pluginPath);
+  const ranked = setup.pluginPaths.toSorted((one, other) => rankOf(other) - rankOf(one));
+  const best = ranked.filter((folders) => rankOf(folders) === rankOf(ranked[0] ?? []));
+  const named = best.find((folders) => bestEffort(() => isOursAsHostLocal(root, folders)));
+  const [pluginPath, hasName] = [named ?? best[0] ?? [], named !== undefined];
+  const isDisguised = hasName && ipamTypesOf(conflist).includes("host-local");
   const losers = others.filter((other) => other !== file);
-  return { setup, first, file, conflist, multus, losers, pluginPath, isDisguised };
+  return { setup, first, file, conflist, multus, losers, pluginPath, hasName, isDisguised };
 }
 
 /** The errors are those of first configs that cannot be used. */
 export function findWinners({ root, network }: Given, setups: Gathered<RuntimeSetup>): Gathered<Winner> {
   const isWanted = ({ configFiles }: RuntimeSetup): boolean =>
     network === undefined || configFiles.some((file) => readConflist(root, file).value?.name === network);
-  return attemptEach({ values: setups.values.filter(isWanted), errors: [] }, (setup) => [winnerOf(root, setup)]);
+  return attemptEach({ values: setups.values.filter(isWanted), errors: [] }, (setup) =>
+    setup.configFiles
+      .slice(0, setup.running?.networks.length || 1)
+      .map((file, index) => winnerOf(root, setup, file, index)),
+  );
 }
 
 /** Why host-local is taken to have come back, and not to have been there all along. */
 export function signOfInstall(root: string, { setup, conflist, pluginPath }: Winner): string | undefined {
   const other = [...setup.configFiles, setup.rewrite?.file ?? []].flat().find((file) => namesOurs(root, file));
   if (other !== undefined) return `${other} names ${PROGRAM}`;
-  const { originals = {}, executables = [] } = bestEffort(() => readReceipt(root)) ?? {};
+  const { originals = {}, executables = [], namesTaken = [] } = bestEffort(() => readReceipt(root)) ?? {};
+  if (namesTaken.length > 0) return `${PROGRAM} install has taken that name`;
   if (Object.keys(originals).length > 0) return `${PROGRAM} install has switched it`;
   // uninstall has run, and left the executable for the pods that still need it.
   if (executables.length > 0) return undefined;

@@ -3,7 +3,8 @@ import * as z from "zod/mini";
 import { parseJson, quote } from "../../core/text.ts";
 import type { Plugin } from "../../platform/formats/conflist.ts";
 import { callPlugin, type PluginCall, type PluginReply } from "../../platform/plugin-call.ts";
-import { findProgram, type Winner } from "../facts/winners.ts";
+import { findProgram } from "../../platform/plugin-folders.ts";
+import type { Winner } from "../facts/winners.ts";
 
 /** Longer than our own wait for a lock, so that its error comes first. */
 const CALL_SECONDS = 40;
@@ -45,10 +46,10 @@ function call(
   verb: string,
   plugin: Plugin,
   prevResult: unknown,
-  limits: Pick<PluginCall, "seconds" | "signal">,
+  limits: Pick<PluginCall, "seconds" | "signal" | "netnsPath">,
 ): Promise<PluginReply> {
   const { conflist, pluginPath } = winner;
-  const program = plugin.type.includes("/") ? undefined : findProgram(root, pluginPath, plugin.type);
+  const program = findProgram(root, pluginPath, plugin.type);
   if (program === undefined) {
     const problem = `failed to find plugin ${quote(plugin.type)} in path [${pluginPath.join(" ")}]`;
     return Promise.resolve({ stdout: "", stderr: "", problem, wasKilled: false });
@@ -73,6 +74,29 @@ export async function addChain(chain: Chain, stop: AbortSignal, kill: AbortSigna
     result = answer;
   }
   return { result, called };
+}
+
+/**
+ * Runs in the trial's own netns, whose rules end with it. On the node, the port could be a service's, and portmap would
+ * leave its chains and a sysctl behind.
+ */
+export async function tryHostPort(
+  chain: Chain,
+  result: unknown,
+  netnsPath: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const portmap = chain.winner.conflist.plugins.find(
+    ({ type, capabilities }) => type === "portmap" && capabilities?.portMappings,
+  );
+  if (!portmap) return undefined;
+  const runtimeConfig = { portMappings: [{ hostPort: 80, containerPort: 80, protocol: "tcp" }] };
+  const reply = await call(chain, "ADD", { ...portmap, runtimeConfig }, result, {
+    seconds: CALL_SECONDS,
+    signal,
+    netnsPath,
+  });
+  return reply.problem && wordsOf(reply);
 }
 
 /** Unlike a runtime it goes on after a failure, since nobody will try again. */

@@ -3,8 +3,10 @@ import * as z from "zod/mini";
 import { formatAddress, isSameAddress, parseAddress, parseAddressOrCidr, type Address } from "../../core/address.ts";
 import { monotonicSeconds, sleep } from "../../host/clock.ts";
 import { askLink, readNodeNetwork } from "../../platform/node-network.ts";
+import { judgeTraffic } from "../checks/pod-traffic.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Winner } from "../facts/winners.ts";
+import type { Finding } from "../finding.ts";
 
 export const INTERFACE = "eth0";
 /** A new bridge's IPv6 gateway answers only after duplicate address detection. */
@@ -29,6 +31,8 @@ export interface Observed {
   /** Those of them that the interface does not have. */
   readonly missing: readonly string[];
   readonly gateways: readonly Gateway[];
+  /** What is wrong with the node's routes to it. */
+  readonly traffic: readonly Finding[];
 }
 
 async function askGateway(address: Address, netnsPath: string, stop: AbortSignal): Promise<Gateway["answer"]> {
@@ -62,7 +66,7 @@ export async function observe(
   const addresses = given.flatMap(({ address }) => parseAddressOrCidr(address) ?? []);
   const missing = addresses.filter((address) => !carried.some((cidr) => isSameAddress(cidr.address, address)));
 
-  const isRouted = facts.podNetworks().values.some(({ name, isRouted }) => name === winner.conflist.name && isRouted);
+  const network = facts.podNetworks().values.find(({ name }) => name === winner.conflist.name);
   const routers = routes.flatMap(({ gateway, device }) =>
     gateway && device === INTERFACE ? formatAddress(gateway) : [],
   );
@@ -71,10 +75,12 @@ export async function observe(
     ? []
     : new Set([...given.flatMap(({ gateway }) => gateway ?? []), ...routers])) {
     const address = parseAddress(text);
-    const isUsed = isRouted || routers.includes(text);
+    const isUsed = network?.isRouted || routers.includes(text);
     // host-local reports a gateway for every subnet, even one that has none.
     if (!address || !(isUsed || JSON.stringify(winner.conflist).includes(`"${text}"`))) continue;
     gateways.push({ address: text, isUsed, answer: await askGateway(address, netnsPath, stop) });
   }
-  return { addresses: addresses.map(formatAddress), missing: missing.map(formatAddress), gateways };
+  const named = new Map(addresses.map((address) => [address, `a new pod's ${formatAddress(address)}`]));
+  const traffic = network && missing.length === 0 ? await judgeTraffic(network, named) : [];
+  return { addresses: addresses.map(formatAddress), missing: missing.map(formatAddress), gateways, traffic };
 }

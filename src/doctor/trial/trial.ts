@@ -1,17 +1,19 @@
 // `doctor --try`: one sandbox's ADD and DEL, on the node's real network and store.
 import { randomBytes } from "node:crypto";
+import { messageOf } from "../../core/errors.ts";
 import { PROGRAM } from "../../core/versions.ts";
 import { bestEffort } from "../../host/files.ts";
 import { searchPath } from "../../host/find-tool.ts";
 import { BUNDLED_TOOL_FOLDERS } from "../../host/known-paths.ts";
 import { ip } from "../../host/net/ip.ts";
 import { deleteLink } from "../../host/net/teardown.ts";
+import { logLine } from "../../host/output.ts";
 import { readProc } from "../../host/proc/identity.ts";
 import { readInterfaces, type Interface } from "../../host/net/interfaces.ts";
 import { hasLostMac } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Winner } from "../facts/winners.ts";
-import { addChain, deleteChain, type PluginFailure } from "./chain.ts";
+import { addChain, deleteChain, tryHostPort, type PluginFailure } from "./chain.ts";
 import { watchFiles } from "./leftovers.ts";
 import { openTrialNetns } from "./sandbox.ts";
 import { INTERFACE, observe, type Observed } from "./observe.ts";
@@ -22,9 +24,13 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export interface Trial extends Observed {
   readonly addFailure: PluginFailure | undefined;
+  readonly hostPortProblem: string | undefined;
   readonly delFailures: readonly PluginFailure[];
   readonly wasInterrupted: boolean;
 }
+
+const warnOfLeftover = (error: unknown): void =>
+  logLine(`the trial may have left something behind: ${messageOf(error)}`);
 
 /** Plugins inherit the runtime's, with its PATH and its libraries. */
 function runtimeEnvironment(facts: Facts, { setup }: Winner): Record<string, string> {
@@ -69,21 +75,25 @@ async function addAndDelete(facts: Facts, winner: Winner, stop: AbortSignal, kil
     CNI_ARGS: `IgnoreUnknown=1;K8S_POD_NAMESPACE=${PROGRAM};K8S_POD_NAME=doctor-try-${id.slice(0, 8)}`,
   };
   const chain = { root, winner, env };
-  let observed: Observed = { addresses: [], missing: [], gateways: [] };
+  let observed: Observed = { addresses: [], missing: [], gateways: [], traffic: [] };
+  let hostPortProblem: string | undefined;
   let delFailures: PluginFailure[];
   try {
     const added = await addChain(chain, stop, kill);
     try {
-      if (!added.failure && !stop.aborted) observed = await observe(facts, winner, added.result, netns.path, stop);
+      if (!added.failure && !stop.aborted) {
+        observed = await observe(facts, winner, added.result, netns.path, stop);
+        hostPortProblem = await tryHostPort(chain, added.result, netns.path, kill);
+      }
     } finally {
       delFailures = await deleteChain(chain, added);
     }
-    return { ...observed, addFailure: added.failure, delFailures, wasInterrupted: stop.aborted };
+    return { ...observed, addFailure: added.failure, hostPortProblem, delFailures, wasInterrupted: stop.aborted };
   } finally {
-    await deleteVeths(netns.path).catch(() => undefined);
-    await restoreMacs(linksBefore).catch(() => undefined);
+    await deleteVeths(netns.path).catch(warnOfLeftover);
+    await restoreMacs(linksBefore).catch(warnOfLeftover);
     // Or the node would send the address's next owner's packets to the trial's MAC.
-    for (const address of observed.addresses) await ip(["neigh", "flush", "to", address]).catch(() => undefined);
+    for (const address of observed.addresses) await ip(["neigh", "flush", "to", address]).catch(warnOfLeftover);
     await netns.close();
     tidyFiles();
   }

@@ -1,48 +1,53 @@
-// Reads the switched configs as the plugin, the runtime and flannel will.
+// Reads the configs that the plugin is about to serve, as the plugin, the runtime and flannel will.
+import type { NodeSettings } from "../../core/config-settings.ts";
 import type { Network } from "../../core/config.ts";
 import { messageOf } from "../../core/errors.ts";
 import { CNI_VERSIONS, PROGRAM } from "../../core/versions.ts";
 import { bestEffort, unlessAbsent } from "../../host/files.ts";
 import { readSubnetEnv, subnetFileOf } from "../../platform/conflists.ts";
-import { allocatingPlugin, ipamConfigOf, parseConflist } from "../../platform/formats/conflist.ts";
-import { withoutBom } from "../../platform/formats/edited-file.ts";
-import type { Edit } from "../changes.ts";
-import { namesOurs } from "../ipam-switch.ts";
+import {
+  allocatingPlugin,
+  ipamConfigOf,
+  parseConflist,
+  type Conflist,
+  type Plugin,
+} from "../../platform/formats/conflist.ts";
+import { hasBom } from "../../platform/formats/edited-file.ts";
 import { refusal } from "./site.ts";
 
-/** The network as the plugin will get it. A config that it would reject must never be switched. */
-function networkOf(root: string, { path: file, after = "" }: Edit): Network | undefined {
-  const conflist = parseConflist(file, after);
-  const plugin = allocatingPlugin(conflist);
-  if (!plugin) return undefined;
+export interface ServedConfig {
+  readonly file: string;
+  readonly network: Network;
+  /** The keys of its `ipam`, in lower case. */
+  readonly keys: readonly string[];
+  /** What stops pods with host-local too, and so is no reason to refuse. */
+  readonly faults: readonly string[];
+}
+
+/** The plugin must never be given a config that it would reject. */
+function networkOf(root: string, file: string, conflist: Conflist, plugin: Plugin, settings: NodeSettings): Network {
   if (conflist.cniVersion && !CNI_VERSIONS.some((version) => version === conflist.cniVersion)) {
     throw refusal(`${file} has cniVersion ${conflist.cniVersion}`, `${PROGRAM} speaks ${CNI_VERSIONS.join(", ")}`);
   }
   const subnets = bestEffort(() => readSubnetEnv(root, subnetFileOf(plugin)).subnets) ?? [];
   try {
-    return ipamConfigOf(conflist, plugin, subnets);
+    return ipamConfigOf(conflist, plugin, subnets, settings);
   } catch (error) {
     throw refusal(`${file}: ${PROGRAM} would reject this config (${messageOf(error)})`, "correct it first");
   }
 }
 
-/** What stops pods with host-local too, and so is no reason to refuse the switch. */
-function faultsOf(root: string, { path: file, after = "" }: Edit): string[] {
-  const faults = after === withoutBom(after) ? [] : [`${file} starts with a byte order mark, which runtimes refuse`];
-  const plugin = allocatingPlugin(parseConflist(file, after));
+/** Nothing for a config that has another IPAM, or that no runtime can read. */
+export function checkConfig(root: string, file: string, text: string, settings: NodeSettings): ServedConfig[] {
+  const conflist = bestEffort(() => parseConflist(file, text));
+  const plugin = conflist && allocatingPlugin(conflist);
+  if (!plugin) return [];
+  const faults = hasBom(text) ? [`${file} starts with a byte order mark, which runtimes refuse`] : [];
   try {
-    if (plugin?.type === "flannel") unlessAbsent(() => readSubnetEnv(root, subnetFileOf(plugin)));
+    if (plugin.type === "flannel") unlessAbsent(() => readSubnetEnv(root, subnetFileOf(plugin)));
   } catch (error) {
     faults.push(messageOf(error));
   }
-  return faults;
-}
-
-/** `network` is that of the last edit, which is the live conflist's. */
-export function checkConfigs(root: string, edits: readonly Edit[]): { network: Network | undefined; steps: string[] } {
-  // Last first, so that a refusal names a file that exists, and not its planned copy.
-  const configs = edits.filter(({ after }) => namesOurs(after ?? "")).reverse();
-  const [network] = configs.map((edit) => networkOf(root, edit));
-  const faults = new Set(configs.flatMap((edit) => faultsOf(root, edit)));
-  return { network, steps: [...faults].map((fault) => `Correct this, or no pod starts: ${fault}.`) };
+  const keys = Object.keys(plugin.ipam ?? {}).map((key) => key.toLowerCase());
+  return [{ file, network: networkOf(root, file, conflist, plugin, settings), keys, faults }];
 }

@@ -1,39 +1,17 @@
 // Any other network: the one file that the operator names is both the live config and the one that lasts.
 import path from "node:path";
-import { allocatingPlugin } from "../../platform/formats/conflist.ts";
 import { configFolders, readConflist } from "../../platform/conflists.ts";
 import { existsOnNode, targetOf } from "../../platform/node-files.ts";
-import { K3S_HOME, KUBELET_PODS, MICROK8S_HOME, PLATFORMS, PLUGIN_FOLDERS } from "../../host/known-paths.ts";
-import { readContainerdPluginFolder, distinctFolders, hasPlugin } from "../../platform/plugin-folders.ts";
+import { K3S_HOME, KUBELET_PODS, MICROK8S_HOME } from "../../host/known-paths.ts";
+import { folderForConflist } from "./find-folder.ts";
 import { refusal, type Site } from "./site.ts";
 import { switchOff, switchOn } from "./switch-file.ts";
 
-/** Each home has its own plugins, and rewrites the conflist of this name. */
+/** Each of these platforms rewrites the conflist of this name. */
 const HOMES = [
   { platform: "microk8s", home: MICROK8S_HOME, rewritten: "flannel.conflist" },
   { platform: "k3s", home: K3S_HOME, rewritten: "10-flannel.conflist" },
 ] as const;
-
-const homeOf = (file: string): (typeof HOMES)[number] | undefined =>
-  HOMES.find(({ home }) => file.startsWith(`${home}/`));
-
-/** The folder that has the plugin which will call us. A wrong guess would stop every pod, so none is made. */
-export function pluginFolderFor(root: string, file: string): string {
-  const conflist = readConflist(root, file).value;
-  const caller = (conflist && allocatingPlugin(conflist)?.type) ?? "host-local";
-  const configured = readContainerdPluginFolder(root, "/etc/containerd/config.toml");
-  const all = distinctFolders(root, [configured ?? [], PLUGIN_FOLDERS].flat());
-  const holding = all.filter((folder) => hasPlugin(root, folder, caller));
-  const nearby = holding.filter((folder) => homeOf(folder) === homeOf(file));
-  const candidates = nearby.length > 0 ? nearby : holding;
-  const [first] = candidates;
-  const isContainerds = first === configured && path.dirname(file) === PLATFORMS.flannel.configFolder;
-  if (first !== undefined && (candidates.length === 1 || isContainerds || first === PLATFORMS.k3s.pluginFolder)) {
-    return first;
-  }
-  const where = first === undefined ? "none of the usual folders" : candidates.join(" and in ");
-  throw refusal(`the plugin ${caller} is in ${where}`, "name the folder that the runtime uses with --cni-bin-dir DIR");
-}
 
 /** The platform that writes this file at each start, by whatever links it is reached. */
 export function rewriterOf(root: string, file: string): "microk8s" | "k3s" | undefined {
@@ -58,10 +36,13 @@ export function conflistSite(root: string, file: string): Site {
   const ifAbsent = root === "/" ? "check the path" : `give its path on the node, without ${root} in front`;
   return {
     platform: "conflist",
+    takesName: false,
     live: file,
     takesFirstConfig: isForKubernetes(root, file),
-    restart: undefined,
-    pluginFolders: () => [pluginFolderFor(root, file)],
+    pluginFolder: async () => {
+      if (!existsOnNode(root, file)) throw refusal(`${file} does not exist`, ifAbsent);
+      return folderForConflist(root, file);
+    },
     planInstall: (settings) => ({
       edits: [switchOn(root, file, settings, ifAbsent)],
       steps: stepsIfRewritten(root, file),

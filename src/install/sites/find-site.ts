@@ -1,9 +1,12 @@
 // Finds the platform that a run is about.
-import { switchToOurs } from "../ipam-switch.ts";
-import { configFilesIn, readNodeFile } from "../../platform/conflists.ts";
-import { PLATFORMS, type PlatformName } from "../../host/known-paths.ts";
+import path from "node:path";
+import { configFilesIn } from "../../platform/conflists.ts";
+import { PLATFORMS, PLUGIN_FOLDERS, type PlatformName } from "../../host/known-paths.ts";
+import { isOursAsHostLocal, OWN_PLUGIN_FOLDER } from "../../platform/plugin-folders.ts";
+import { readReceipt } from "../receipt.ts";
 import type { Settings } from "../settings.ts";
 import { conflistSite, rewriterOf } from "./conflist.ts";
+import { folderForAnyNetwork } from "./find-folder.ts";
 import { hasK3s, k3sSite } from "./k3s.ts";
 import { hasKubeFlannel, kubeFlannelSite } from "./kube-flannel.ts";
 import { hasMicrok8s, microk8sSite } from "./microk8s.ts";
@@ -20,6 +23,7 @@ export const PLATFORM_NAMES = Object.keys(SITES) as PlatformName[];
 export interface Request {
   readonly root: string;
   readonly platform?: PlatformName | undefined;
+  readonly asHostLocal?: boolean | undefined;
   /** These two are absolute paths on the node. */
   readonly conflist?: string | undefined;
   readonly cniBinDir?: string | undefined;
@@ -33,22 +37,36 @@ function platformBehind(root: string, name: PlatformName): PlatformName {
   return files.map((file) => rewriterOf(root, file)).find(Boolean) ?? name;
 }
 
-function detect(root: string): PlatformName {
+/** Any node at all. `folder` is where the name is known to have been taken. */
+function anyNetworkSite(root: string, folder?: string): Site {
+  return {
+    platform: "host-local",
+    takesName: true,
+    takesFirstConfig: false,
+    pluginFolder: async () => folder ?? folderForAnyNetwork(root),
+    planInstall: () => ({ edits: [], steps: [] }),
+    planUninstall: () => ({ edits: [], steps: [] }),
+  };
+}
+
+function detect(root: string): Site {
   const present = PLATFORM_NAMES.filter((name) => SITES[name].isHere(root));
   const found = [...new Set(present.map((name) => platformBehind(root, name)))];
   if (found.length > 1) throw refusal(`this node has files of ${found.join(" and of ")}`, "name the one that you mean");
-  if (found[0] !== undefined) return found[0];
-  const reason = "found no microk8s, k3s or kube-flannel on this node";
-  const [file] = configFilesIn(root, PLATFORMS.flannel.configFolder);
-  if (file === undefined) {
-    throw refusal(reason, "name a network's config with --conflist FILE, or the node's / with --root");
-  }
-  // Where that file could not be switched either, its own refusal says more.
-  switchToOurs(file, readNodeFile(root, file));
-  throw refusal(reason, `for the network that it has, add --conflist ${file}`);
+  if (found[0] !== undefined) return SITES[found[0]].open(root);
+  const taken =
+    readReceipt(root)
+      .namesTaken.map((file) => path.dirname(file))
+      .at(-1) ?? [OWN_PLUGIN_FOLDER, ...PLUGIN_FOLDERS].find((folder) => isOursAsHostLocal(root, [folder]));
+  if (taken !== undefined) return anyNetworkSite(root, taken);
+  throw refusal(
+    "found no microk8s, k3s or kube-flannel on this node",
+    "for any other network add --as-host-local or --conflist FILE, or give the node's / with --root",
+  );
 }
 
-export function openSite({ root, platform, conflist }: Request): Site {
+export function openSite({ root, platform, conflist, asHostLocal }: Request): Site {
   if (conflist !== undefined) return conflistSite(root, conflist);
-  return SITES[platform ? platformBehind(root, platform) : detect(root)].open(root);
+  if (asHostLocal) return anyNetworkSite(root);
+  return platform ? SITES[platformBehind(root, platform)].open(root) : detect(root);
 }

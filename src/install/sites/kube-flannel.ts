@@ -1,19 +1,14 @@
-// kube-flannel's pod copies its conflist from a ConfigMap at each start. That is the cluster's, so it is left as a step.
+// kube-flannel's pod copies its conflist from a ConfigMap at each start, so the executable takes the name host-local.
 import { PROGRAM } from "../../core/versions.ts";
-import { configFilesIn, readConflist, readNodeFile } from "../../platform/conflists.ts";
-import { bestEffort, listFolder, underRoot } from "../../host/files.ts";
-import { existsOnNode } from "../../platform/node-files.ts";
-import { KUBELET_PODS, PLATFORMS } from "../../host/known-paths.ts";
-import { hasSettings, settingsIn, withMissingSettings } from "../ipam-switch.ts";
+import { PLATFORMS } from "../../host/known-paths.ts";
+import { configFilesIn, flannelConfigMapFiles, readConflist } from "../../platform/conflists.ts";
 import { fileNamesOurs } from "../plugin-users.ts";
-import type { WantedSettings } from "../settings.ts";
-import { pluginFolderFor } from "./conflist.ts";
-import type { Plan, Site } from "./site.ts";
-import { switchOff, switchOn } from "./switch-file.ts";
+import { folderForConflist } from "./find-folder.ts";
+import type { Site } from "./site.ts";
+import { settingsInFile, switchOff } from "./switch-file.ts";
 
 const { configFolder } = PLATFORMS.flannel;
 const USUAL_CONFLIST = `${configFolder}/10-flannel.conflist`;
-const EDIT = "kubectl -n kube-flannel edit configmap kube-flannel-cfg";
 
 function findConflist(root: string): string | undefined {
   const hasFlannel = (file: string): boolean =>
@@ -23,54 +18,27 @@ function findConflist(root: string): string | undefined {
 
 export const hasKubeFlannel = (root: string): boolean => findConflist(root) !== undefined;
 
-/** The kubelet's copies of the ConfigMap, which it refreshes within a minute or two of an edit. */
-function mountedConfigMaps(root: string): string[] {
-  return (bestEffort(() => listFolder(underRoot(root, KUBELET_PODS))) ?? [])
-    .map((pod) => `${KUBELET_PODS}/${pod}/volumes/kubernetes.io~configmap/flannel-cfg/cni-conf.json`)
-    .filter((file) => existsOnNode(root, file));
-}
-
-function planInstall(root: string, live: string, wanted: WantedSettings): Plan {
-  const edit = switchOn(
-    root,
-    live,
-    wanted,
-    "wait for kube-flannel's pod to write it, or name another with --conflist FILE",
-  );
-  // flannel's pod may have written the file from a ConfigMap that names the plugin, but lacks the settings.
-  const everSet = { ...wanted.remembered, ...wanted.given };
-  const after = withMissingSettings(live, edit.after, everSet);
-  const settings = settingsIn(live, after, Object.keys(everSet));
-  const lasts = mountedConfigMaps(root).some((file) =>
-    bestEffort(() => hasSettings(file, readNodeFile(root, file), settings)),
-  );
-  const keys = Object.entries({ type: PROGRAM, ...settings })
-    .map(([key, value]: [string, unknown]) => (value === null ? [] : `"${key}": ${JSON.stringify(value)}`))
-    .flat();
-  const step =
-    "kube-flannel undoes this change when its pod next starts. Once every node has the executable, give the " +
-    `flannel entry of cni-conf.json "ipam": { ${keys.join(", ")} } with: ${EDIT}`;
-  return { edits: [{ ...edit, after }], steps: lasts ? [] : [step] };
-}
-
 export function kubeFlannelSite(root: string): Site {
   const live = findConflist(root) ?? USUAL_CONFLIST;
-  const mounted = mountedConfigMaps(root);
+  const mounted = flannelConfigMapFiles(root, "cni-conf.json");
   const naming = mounted.filter((file) => fileNamesOurs(root, file));
-  const toRemove =
+  const mayName = naming.length > 0 || (mounted.length === 0 && fileNamesOurs(root, live));
+  const step =
     `${naming.length > 0 ? "kube-flannel's ConfigMap still names" : "Check whether kube-flannel's ConfigMap names"} ` +
-    `${PROGRAM}. Take it out of cni-conf.json, or flannel's next start brings it back, and no pod starts without the executable: ${EDIT}`;
+    `${PROGRAM}. Then a node that lacks the executable starts no pod. Take the name out of cni-conf.json, once no ` +
+    "node needs it: kubectl -n kube-flannel edit configmap kube-flannel-cfg";
+  const steps = mayName ? [step] : [];
   return {
     platform: "flannel",
+    takesName: true,
     live,
     takesFirstConfig: true,
-    restart: undefined,
-    pluginFolders: () => [pluginFolderFor(root, live)],
-    planInstall: (settings) => planInstall(root, live, settings),
-    planUninstall: (past) => ({
-      edits: [switchOff(root, live, past)],
-      steps: mounted.length > 0 && naming.length === 0 ? [] : [toRemove],
-      outOfReach: naming,
-    }),
+    pluginFolder: () => folderForConflist(root, live),
+    // Earlier releases switched the live conflist.
+    planInstall: (_, past) =>
+      live in past.originals
+        ? { edits: [switchOff(root, live, past)], carried: settingsInFile(root, live, past.setKeys), steps }
+        : { edits: [], steps },
+    planUninstall: (past) => ({ edits: [switchOff(root, live, past)], steps, outOfReach: naming }),
   };
 }

@@ -1,12 +1,16 @@
 // microk8s writes its conflist from a template at each start, so the template is the change that lasts.
+// The name host-local would not last: each refresh of the snap links the stock plugins anew.
 // Each revision of the snap has its own configs and plugins, and `snap revert` brings an older one's back.
 import { readNodeFile } from "../../platform/conflists.ts";
+import { messageOf } from "../../core/errors.ts";
 import { bestEffort, listFolder, underRoot } from "../../host/files.ts";
 import { existsOnNode, targetOf } from "../../platform/node-files.ts";
 import { MICROK8S_HOME, PLATFORMS } from "../../host/known-paths.ts";
-import { readContainerdPluginFolder, distinctFolders } from "../../platform/plugin-folders.ts";
+import { hasPlugin, HOST_LOCAL } from "../../platform/plugin-folders.ts";
 import { MICROK8S_SNAP } from "../../platform/plugin-version.ts";
+import type { Edit } from "../changes.ts";
 import type { WantedSettings } from "../settings.ts";
+import { platformsFolder } from "./find-folder.ts";
 import { refusal, type Past, type Plan, type Site } from "./site.ts";
 import { switchOff, switchOn } from "./switch-file.ts";
 
@@ -27,6 +31,9 @@ function inOtherRevisions(root: string, file: string): string[] {
     .map((revision) => file.replace(CURRENT, `${MICROK8S_HOME}/${revision}`))
     .filter((other) => existsOnNode(root, other) && targetOf(root, other) !== targetOf(root, file));
 }
+
+const otherPluginFolders = (root: string): string[] =>
+  inOtherRevisions(root, PLATFORMS.microk8s.pluginFolder).filter((folder) => hasPlugin(root, folder, HOST_LOCAL));
 
 /** The configs that a start of microk8s can bring into use, also after `snap revert`. */
 export const microk8sConfigs = (root: string): string[] =>
@@ -55,19 +62,28 @@ function checkSnap(root: string): string[] {
 }
 
 function planInstall(root: string, settings: WantedSettings): Plan {
-  if (!hasMicrok8s(root)) {
-    throw refusal(`there is no microk8s here (no ${ARGS})`, "run this on the node, or give --root");
-  }
   if (existsOnNode(root, FLANNEL_IS_OFF)) {
     throw refusal(
       `this microk8s runs Calico or another network, not flannel (${FLANNEL_IS_OFF} exists)`,
-      "Calico has its own IPAM and does not need this plugin; for another network that uses host-local, give --conflist FILE",
+      "Calico has its own IPAM and does not need this plugin; for another network that uses host-local, run install --as-host-local",
     );
   }
   const steps = checkSnap(root);
-  const files = existsOnNode(root, LIVE) ? [TEMPLATE, LIVE] : [TEMPLATE];
-  const ifAbsent = `copy it from ${MICROK8S_SNAP}/default-args`;
-  return { edits: files.map((file) => switchOn(root, file, settings, ifAbsent)), steps };
+  const editsIn = (revision: string): Edit[] => {
+    const [template, live] = [TEMPLATE.replace(CURRENT, revision), LIVE.replace(CURRENT, revision)];
+    const files = existsOnNode(root, live) ? [template, live] : [template];
+    return files.map((file) => switchOn(root, file, settings, `copy it from ${MICROK8S_SNAP}/default-args`));
+  };
+  const others = otherPluginFolders(root).flatMap((folder) => {
+    const revision = folder.replace(/\/opt\/cni\/bin$/, "");
+    try {
+      return editsIn(revision);
+    } catch (error) {
+      steps.push(`After a snap revert to ${revision}, run install again. It is not switched: ${messageOf(error)}.`);
+      return [];
+    }
+  });
+  return { edits: [...editsIn(CURRENT), ...others], steps };
 }
 
 /** A refresh has copied the switch to other revisions, and a revert must not bring it back. */
@@ -75,29 +91,31 @@ function planUninstall(root: string, past: Past): Plan {
   const edits = [TEMPLATE, LIVE].flatMap((file) => [
     switchOff(root, file, past),
     ...inOtherRevisions(root, file).map((other) => {
-      const original = past.originals[file];
+      const original = past.originals[other] ?? past.originals[file];
       return switchOff(root, other, { ...past, originals: original === undefined ? {} : { [other]: original } });
     }),
   ]);
   return { edits, steps: [] };
 }
 
-/** Every revision gets the executable: after a revert, the pods that it has served are still deleted through it. */
-function pluginFolders(root: string): string[] {
-  // containerd's config names the snap's revision, and `current` stays right after a refresh.
-  const configured = readContainerdPluginFolder(root, `${ARGS}/containerd.toml`);
-  const folder =
-    configured?.replace(/^\/var\/snap\/microk8s\/x?\d+\//, `${CURRENT}/`) ?? PLATFORMS.microk8s.pluginFolder;
-  return distinctFolders(root, [folder, ...inOtherRevisions(root, folder)]);
+async function pluginFolder(root: string): Promise<string> {
+  if (!hasMicrok8s(root)) {
+    throw refusal(`there is no microk8s here (no ${ARGS})`, "run this on the node, or give --root");
+  }
+  // containerd names the snap's revision, and `current` stays right after a refresh.
+  const folder = await platformsFolder(root, "microk8s");
+  return folder?.replace(/^\/var\/snap\/microk8s\/x?\d+\//, `${CURRENT}/`) ?? PLATFORMS.microk8s.pluginFolder;
 }
 
 export function microk8sSite(root: string): Site {
   return {
     platform: "microk8s",
+    takesName: false,
     live: LIVE,
     takesFirstConfig: true,
     restart: "snap restart microk8s.daemon-containerd",
-    pluginFolders: () => pluginFolders(root),
+    pluginFolder: () => pluginFolder(root),
+    laterFolders: () => otherPluginFolders(root),
     planInstall: (settings) => planInstall(root, settings),
     planUninstall: (past) => planUninstall(root, past),
   };

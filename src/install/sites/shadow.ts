@@ -5,6 +5,7 @@ import { parseJson } from "../../core/text.ts";
 import { PROGRAM } from "../../core/versions.ts";
 import { bestEffort } from "../../host/files.ts";
 import { configFilesIn, configFolders, readNodeFile } from "../../platform/conflists.ts";
+import { allocatingPlugin, parseConflist } from "../../platform/formats/conflist.ts";
 import { targetOf } from "../../platform/node-files.ts";
 import { hasSettings } from "../ipam-switch.ts";
 import type { Settings } from "../settings.ts";
@@ -42,16 +43,18 @@ function handsOnTo(text: string, switched: readonly string[], settings: Settings
 /** `switched` are the files of this run, and `settings` what they get. */
 export function findShadow(
   root: string,
-  { live, takesFirstConfig }: Site,
+  { live, takesName, takesFirstConfig }: Site,
   switched: readonly string[],
   settings: Settings,
 ): Shadow | undefined {
+  if (live === undefined) return undefined;
   const folder = path.dirname(live);
   if (!takesFirstConfig && !configFolders().includes(folder)) return undefined;
   const [file] = configFilesIn(root, folder);
   if (file === undefined || file >= live) return undefined;
   if (switched.some((other) => targetOf(root, other) === targetOf(root, file))) return undefined;
   const text = bestEffort(() => readNodeFile(root, file)) ?? "";
+  if (takesName && (multusIn(text) || bestEffort(() => allocatingPlugin(parseConflist(file, text))))) return undefined;
   const fact = `${takesFirstConfig ? "The runtime" : "Unlike podman, a Kubernetes runtime"} loads ${file}, which sorts before ${path.basename(live)}`;
   if (multusIn(text)) {
     if (handsOnTo(text, switched, settings)) return undefined;
@@ -60,6 +63,6 @@ export function findShadow(
     return { file, step: `${fact}, and has Multus use a config that lacks this change. ${fix}` };
   }
   if (bestEffort(() => hasSettings(file, text, settings))) return undefined;
-  const fix = `If it is left over, move it out of that folder. If pods are meant to use it: ${PROGRAM} install --conflist ${file}`;
-  return { file, step: `${fact}. ${fix}` };
+  const ifMeant = takesName ? "" : ` If pods are meant to use it: ${PROGRAM} install --conflist ${file}`;
+  return { file, step: `${fact}. If it is left over, move it out of that folder.${ifMeant}` };
 }

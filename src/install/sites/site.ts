@@ -2,16 +2,17 @@
 import { ErrorCode, Failure } from "../../core/errors.ts";
 import type { PlatformName } from "../../host/known-paths.ts";
 import type { Edit } from "../changes.ts";
-import type { Link } from "../links.ts";
-import type { WantedSettings } from "../settings.ts";
+import type { Settings, WantedSettings } from "../settings.ts";
 
 export interface Plan {
   /** In an order in which the node starts pods after each one. Some may change nothing. */
   readonly edits: readonly Edit[];
-  /** A link to one of those files. It is made after the edits, and removed before them. */
-  readonly link?: Link | undefined;
   /** What is left for the operator to do or to know. */
   readonly steps: readonly string[];
+  /** A link that an earlier release made to one of those files. It is removed before the edits. */
+  readonly oldLink?: string | undefined;
+  /** The settings that the edits take out of the conflists, and that belong in the settings file. */
+  readonly carried?: Settings;
   /** Configs that name this plugin, and that only the operator can change. */
   readonly outOfReach?: readonly string[];
 }
@@ -25,17 +26,21 @@ export interface Past {
 }
 
 export interface Site {
-  readonly platform: PlatformName | "conflist";
+  readonly platform: PlatformName | "conflist" | "host-local";
+  /** The executable takes the name host-local. Otherwise the conflists are made to name it. */
+  readonly takesName: boolean;
   /** The conflist that the platform writes for the runtime. */
-  readonly live: string;
+  readonly live?: string;
   /** Whether the runtime takes only the first config of that folder. podman takes each by its name. */
   readonly takesFirstConfig: boolean;
   /** The command that restarts the runtime and keeps its pods. */
-  readonly restart: string | undefined;
-  /** Where the executable belongs. The runtime uses the first. */
-  pluginFolders(): readonly string[];
+  readonly restart?: string | undefined;
+  /** The folder from which the runtime takes host-local. */
+  pluginFolder(): Promise<string>;
+  /** The folders that an upgrade or a rollback of the platform can bring into use. They get the executable too. */
+  laterFolders?(inUse: string): string[];
   /** Changes nothing, and throws a refusal where the plugin cannot work. */
-  planInstall(settings: WantedSettings): Plan;
+  planInstall(settings: WantedSettings, past: Past, pluginFolder: string): Plan;
   planUninstall(past: Past): Plan;
 }
 

@@ -92,6 +92,11 @@ export function allocatingPlugin({ plugins }: Conflist): Plugin | undefined {
   return plugins.find((plugin) => ["host-local", PROGRAM].includes(ipamTypeOf(plugin) ?? ""));
 }
 
+const PLAIN_CALLERS = "bridge ptp macvlan ipvlan vlan host-device dummy tap flannel calico sriov ovs".split(" ");
+
+/** It is known to run whatever program `ipam.type` names. Others, such as Antrea, go by the name and fill in a range. */
+export const runsAnyIpam = ({ type }: Plugin): boolean => PLAIN_CALLERS.includes(type);
+
 const POD_CIDR = /"usePodCidr(IPv6)?"/gi;
 
 /** Calico puts the node's podCIDR in the place of `usePodCidr`, but only for an IPAM named host-local. */

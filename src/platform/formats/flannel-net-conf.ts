@@ -46,6 +46,8 @@ export function parseFlannelNetConf(file: string, text: string): FlannelNetConf 
       `${file}: Backend.Type is ${quote(backend)}, which flanneld does not know`,
     );
   }
+  const lacking = (EnableIPv4 && !Network && "Network") || (EnableIPv6 && !IPv6Network && "IPv6Network");
+  if (lacking) throw new Failure(ErrorCode.invalidConfig, `${file} has no "${lacking}", which flanneld needs`);
   const vni = Backend?.VNI ?? 1;
   const devices = [EnableIPv4 && `flannel.${vni}`, EnableIPv6 && `flannel-v6.${vni}`];
   return {

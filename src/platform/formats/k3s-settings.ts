@@ -22,15 +22,14 @@ function textOf(value: unknown): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-/** An error never quotes the file, which holds the cluster's token. */
-export function parseK3sYaml(file: string, original: string): Entry[] {
-  assertUtf8(file, original);
-  const text = withoutBom(original).replace(/\r\n?/g, "\n");
-  const lineAt = (offset = 0): number => linesOf(text.slice(0, offset)).length;
+/** `start` is the number of lines in the file before `text`. An error never quotes the file, which holds a token. */
+function parseEntries(file: string, text: string, start = 0): Entry[] {
+  const lineAt = (offset = 0): number => start + linesOf(text.slice(0, offset)).length;
   // Like k3s: YAML 1.1, the first document only, and the last of two equal keys.
   const [document] = parseAllDocuments(text, { version: "1.1", uniqueKeys: false, prettyErrors: false });
   if (!document) return [];
-  const [error] = document.errors;
+  // k3s takes a comment that has no space before it.
+  const error = document.errors.find(({ code, pos }) => code !== "MISSING_CHAR" || text[pos[0]] !== "#");
   if (error) {
     const cause = error.code.toLowerCase().replaceAll("_", " ");
     throw failureAt(file, lineAt(error.pos[0]), `it is not valid YAML (${cause})`);
@@ -48,6 +47,27 @@ export function parseK3sYaml(file: string, original: string): Entry[] {
   }
   if (valueOf(contents) === null) return [];
   throw failureAt(file, lineAt(contents?.range[0]), 'it must hold lines of the form "key: value"');
+}
+
+const KEY_AT_MARGIN = /^(?=["']?[\w-]+\+?["']?[ \t]*:(?:\s|$))/m;
+const NEEDED_KEY = /\b(data-dir|flannel-|container-runtime-endpoint|node-(name|ip|external-ip)|(cluster|service)-cidr)/;
+
+/** k3s forgives more than the YAML standard does. So a file that fails is read key by key, for the keys that we use. */
+export function parseK3sYaml(file: string, original: string): Entry[] {
+  assertUtf8(file, original);
+  const text = withoutBom(original).replace(/\r\n?/g, "\n");
+  try {
+    return parseEntries(file, text);
+  } catch {
+    let start = 0;
+    return text.split(KEY_AT_MARGIN).flatMap((entry) => {
+      const before = start;
+      start += linesOf(entry).length - 1;
+      // k3s lets a list in brackets or a quoted text go on at the margin.
+      const indented = entry.replace(/\n(?!---|\.\.\.|\t)/g, "\n ");
+      return NEEDED_KEY.test(entry.replace(/^\s*#.*/gm, "")) ? parseEntries(file, indented, before) : [];
+    });
+  }
 }
 
 const LONG_NAMES = new Map([

@@ -4,9 +4,10 @@ import { quote } from "../../../core/text.ts";
 import { CNI_VERSIONS, PROGRAM } from "../../../core/versions.ts";
 import { bestEffort, underRoot } from "../../../host/files.ts";
 import { REQUIRED_TOOLS, SYSTEM_FOLDERS } from "../../../host/find-tool.ts";
+import { findProgram } from "../../../platform/plugin-folders.ts";
 import { installAdvice } from "../../advice.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { findProgram, type Winner } from "../../facts/winners.ts";
+import type { Winner } from "../../facts/winners.ts";
 import { fail, ok, skipped, some, warn, type Finding } from "../../finding.ts";
 import type { CalledProgram } from "../../facts/programs.ts";
 
@@ -62,7 +63,7 @@ function judgeTheirs(root: string, winner: Winner, program: CalledProgram, all: 
   return [
     warn(
       `${winner.file} asks for CNI ${quote(wanted)}, but ${file} speaks ${cniVersions.value.join(", ")}, so expect "incompatible CNI versions" for every pod`,
-      `${common ? `Set "cniVersion" to "${common}", or upgrade` : "Upgrade"} that plugin.`,
+      `${common ? `Set "cniVersion" to "${common}" and remove any "cniVersions", or upgrade` : "Upgrade"} that plugin.`,
     ),
   ];
 }

@@ -53,10 +53,10 @@ async function judgeMultusCopy(root: string, winner: Winner, original: string): 
   const subject = `${winner.file} is Multus's, and holds a copy of ${original} whose IPAM is host-local`;
   const renew = `Delete Multus's pod on this node, which then makes the copy anew. If that file is written by hand, give its delegate "ipam": { "type": "${PROGRAM}" }.`;
   if (namesOurs(root, original)) return fail(`${subject}, so switching the original has changed nothing`, renew);
-  const { run } = await installAdvice(root, { ...winner, file: original }, { mayBeShadowed: true });
+  const { run, takesName } = await installAdvice(root, { ...winner, file: original }, { mayBeShadowed: true });
   return warn(
     `${subject}, which never takes back a leaked address`,
-    `${run ?? `Switch ${original} to ${PROGRAM}.`} ${renew}`,
+    (takesName && run) || `${run ?? `Switch ${original} to ${PROGRAM}.`} ${renew}`,
   );
 }
 

@@ -8,7 +8,8 @@ import { takesNodeSubnets } from "../../../platform/formats/conflist.ts";
 import type { ClusterNode } from "../../../platform/formats/node-list.ts";
 import { restartFlanneld } from "../../advice.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { fail, ok, orElse, shellWord, skipped, some, type Finding } from "../../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, some, unreadable, warn, type Finding } from "../../finding.ts";
+import type { PodNetwork } from "../../facts/pod-networks.ts";
 import { flagSetting, launchesOf } from "../../facts/settings.ts";
 import { findThisNode } from "../../facts/this-node.ts";
 
@@ -88,23 +89,38 @@ function outsideCluster(facts: Facts, nodes: readonly ClusterNode[]): Finding[] 
   return [fail(`these nodes' podCIDRs are outside the cluster's ${listed(clusters)}: ${some(strays)}`, NEW_SUBNET)];
 }
 
-async function againstSubnetEnv(facts: Facts): Promise<Finding[]> {
-  const { file, env } = facts.podNetworks().values.find(({ flannel }) => flannel?.env?.subnets.length)?.flannel ?? {};
-  if (!file || !env) return [];
+const lacksFamilyOf = (cidrs: readonly Cidr[]) => (wanted: Cidr) =>
+  !cidrs.some(({ address }) => address.family === wanted.address.family);
+
+/** A network that does not take its subnets from the node may have routes of its own, so it gets only a warning. */
+function againstRanges(facts: Facts, { name, subnets }: ClusterNode, { flannel, file, config }: PodNetwork): Finding {
+  const own = flannel?.env?.subnets ?? config?.rangeSets.flat().map(({ subnet }) => subnet) ?? [];
+  const source = flannel?.file ?? file ?? "";
+  const subject = `node ${name} has the podCIDR ${listed(subnets)}`;
+  const report = flannel ? fail : warn;
+  const clusters = facts.clusterRanges().pods.map(({ value }) => value);
+  const unserved = clusters.filter(lacksFamilyOf(subnets));
+  if (unserved.length > 0) return report(`${subject}, and none from the cluster's ${listed(unserved)}`, NEW_SUBNET);
+  const isInside = own.every((cidr) => subnets.some((subnet) => (flannel ? isSameSubnet : isWithin)(cidr, subnet)));
+  if (isInside && !subnets.some(lacksFamilyOf(own))) return ok(`${source} agrees with the podCIDR of node ${name}`);
+  const fix = flannel
+    ? `To have the file written anew, ${restartFlanneld(facts)}. Then run doctor again: the bridge and the pods still have the old subnet.`
+    : "Give that network the node's podCIDR, or install the cluster's network in its place. Then recreate the pods.";
+  return (isInside ? warn : report)(`${subject}, but ${source} has ${listed(own)}`, fix);
+}
+
+async function againstThisNode(facts: Facts): Promise<Finding[]> {
+  const network = facts
+    .podNetworks()
+    .values.find(
+      ({ flannel, isRouted, isIdle, config }) => flannel?.env ?? (isRouted && !isIdle && config?.rangeSets.length),
+    );
+  if (!network) return [];
   const node = await findThisNode(facts);
-  if (!node) {
-    const message = `no node in the list has this node's name or address, so ${file} cannot be compared with its podCIDR`;
-    return [skipped(message, "Give --node-json a list that has this node.")];
-  }
-  if (node.subnets.length === 0) return [];
-  const agrees = env.subnets.every((own) => node.subnets.some((subnet) => isSameSubnet(subnet, own)));
-  if (agrees) return [ok(`${file} agrees with the podCIDR of node ${node.name}`)];
-  return [
-    fail(
-      `node ${node.name} has the podCIDR ${listed(node.subnets)}, but ${file} has ${listed(env.subnets)}`,
-      `To have the file written anew, ${restartFlanneld(facts)}. Then run doctor again: the bridge and the pods still have the old subnet.`,
-    ),
-  ];
+  if (node) return node.subnets.length === 0 ? [] : [againstRanges(facts, node, network)];
+  const message =
+    "no node in the list has this node's name or address, so its ranges cannot be compared with its podCIDR";
+  return [skipped(message, "Give --node-json a list that has this node.")];
 }
 
 export async function checkNodes(facts: Facts, nodes: readonly ClusterNode[]): Promise<Finding[]> {
@@ -123,6 +139,6 @@ export async function checkNodes(facts: Facts, nodes: readonly ClusterNode[]): P
   ];
   return [
     ...orElse(faults, ok(`each node has a podCIDR of its own (${plural(nodes.length, "node")})`)),
-    ...(await againstSubnetEnv(facts)),
+    ...(await againstThisNode(facts).catch((error: unknown) => [unreadable(error)])),
   ];
 }

@@ -1,26 +1,19 @@
-// The symbolic links that `install` makes: k3s's first conflist, and the command on the PATH.
+// The symbolic link that puts the command on the PATH.
 import fs from "node:fs";
 import path from "node:path";
 import { errnoOf, messageOf } from "../core/errors.ts";
 import { PROGRAM } from "../core/versions.ts";
-import { entryOf, hasEntry, linkTargetOf, removeEntry, replaceLink, targetOf } from "../platform/node-files.ts";
+import { entryOf, hasEntry, linkTargetOf, replaceLink, targetOf } from "../platform/node-files.ts";
 import { actionOf, type Change } from "./changes.ts";
 
-export interface Link {
-  readonly path: string;
-  /** An absolute path on the node. `undefined` removes the link. */
-  readonly target: string | undefined;
-}
-
-export function linkChanges(root: string, { path: file, target }: Link): Change[] {
-  const before = linkTargetOf(root, file);
-  if (before === target) return [];
-  const entry = entryOf(root, file);
-  const apply = (): void => (target === undefined ? removeEntry(entry) : replaceLink(entry, target));
-  return [{ action: actionOf(before, target), path: file, target, apply }];
-}
-
 export const COMMAND_LINK = `/usr/local/bin/${PROGRAM}`;
+
+export function commandLinkChanges(root: string, target: string): Change[] {
+  const before = linkTargetOf(root, COMMAND_LINK);
+  if (before === target) return [];
+  const apply = (): void => replaceLink(entryOf(root, COMMAND_LINK), target);
+  return [{ action: actionOf(before, target), path: COMMAND_LINK, target, apply }];
+}
 
 /** Anything else of that name is the operator's, or npm's. */
 export function isOurCommandLink(root: string, executables: readonly string[]): boolean {
