@@ -17,6 +17,6 @@ export async function useTool(world: World, tools: readonly Tool[], isOver: IsOv
       await sleep(WATCH_SECONDS);
       if (isOver()) throw outOfTime(tool);
     }
-    throw new TimeLimitFailure(ErrorCode.io, `${tool} did not finish within ${TIME_LIMIT_SECONDS} s`);
+    throw new TimeLimitFailure(`${tool} did not finish within ${TIME_LIMIT_SECONDS} s`);
   }
 }
