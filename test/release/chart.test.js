@@ -35,6 +35,10 @@ const MISTAKES = [
   // Helm reads this word as false.
   ["settings: { reclaim: off }", /reclaim.*want string/],
   ["installFlags: [--dry-run]", /installFlags.*--dry-run/],
+  [
+    "{ platform: k3s, installFlags: [--cni-bin-dir=/opt, --as-host-local] }",
+    /only one of these: k3s, --as-host-local$/m,
+  ],
   ["image: { repository: 'registry.example/ipam:1' }", /image\/repository/],
   ["metrics: { port: 70000 }", /metrics\/port.*maximum/],
   ["podMonitor: { enabled: true }", /podMonitor.enabled needs metrics.serveCluster/],

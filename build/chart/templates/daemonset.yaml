@@ -15,6 +15,15 @@
 {{- $_ := merge $pod.nodeSelector .Values.nodeSelector }}
 
 {{- $site := concat (without (list .Values.platform) "auto") .Values.installFlags }}
+{{- $choices := list }}
+{{- range $site }}
+  {{- if not (hasPrefix "--cni-bin-dir=" .) }}
+    {{- $choices = append $choices . }}
+  {{- end }}
+{{- end }}
+{{- if gt (len $choices) 1 }}
+  {{- fail (printf "platform and installFlags may have only one of these: %s" (join ", " $choices)) }}
+{{- end }}
 {{- range list $containers.install $containers.mend }}
   {{- $_ := set . "args" (concat (list (first .args)) $site (rest .args)) }}
 {{- end }}
