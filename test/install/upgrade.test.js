@@ -17,6 +17,8 @@ import {
 } from "./layouts.js";
 
 const RECORDED = JSON.parse(fs.readFileSync(new URL("../fixtures/earlier-installs.json", import.meta.url), "utf8"));
+/** Both call themselves 0.1.0. The first has no `--set`, and makes no link on k3s. */
+const [FIRST, SECOND] = ["882c1801e4b8", "dedbe7a08ea3"];
 const OWN = "/etc/rancher/k3s/mine.json";
 
 const withMtu = (text) => text.replace('"hairpinMode"', '"mtu":1400,"hairpinMode"');
@@ -37,7 +39,7 @@ async function earlierNode(t, Kind, release) {
   return { layout, node: layout.node, pristine };
 }
 
-for (const release of ["0.1.0", "0.2.0"]) {
+for (const release of [FIRST, SECOND]) {
   for (const Kind of LAYOUTS) {
     test(`${Kind.platform}: what ${release} installed is upgraded, with a pod running`, NEEDS, async (t) => {
       const { layout, node, pristine } = await earlierNode(t, Kind, release);
@@ -51,7 +53,7 @@ for (const release of ["0.1.0", "0.2.0"]) {
       layout.regenerate();
       assert.equal(await layout.servingIpam(), "host-local-gc");
       const settings = layout.takesName ? SETTINGS : layout.live;
-      if (release !== "0.1.0") assert.match(node.read(settings), /"gracePeriod": 600/);
+      if (release === SECOND) assert.match(node.read(settings), /"gracePeriod": 600/);
       await layout.removePod(pod);
       await succeed(node, "uninstall");
       assert.equal(await layout.snapshot(), pristine);
@@ -66,7 +68,7 @@ for (const release of ["0.1.0", "0.2.0"]) {
 }
 
 test("k3s: keys that were written into the copy move to the settings file", NEEDS, async (t) => {
-  const { layout, node } = await earlierNode(t, K3s, "0.2.0");
+  const { layout, node } = await earlierNode(t, K3s, SECOND);
   node.write(layout.copy, withKey(node.read(layout.copy)).replace("600", "900"));
   await succeed(node, "install");
   assert.deepEqual(JSON.parse(node.read(SETTINGS)), { gracePeriod: 900, sticky: true });
@@ -74,7 +76,7 @@ test("k3s: keys that were written into the copy move to the settings file", NEED
 });
 
 test("k3s: other edits of the copy, and of the drop-in, stay", NEEDS, async (t) => {
-  const { layout, node } = await earlierNode(t, K3s, "0.2.0");
+  const { layout, node } = await earlierNode(t, K3s, SECOND);
   const { copy, dropIn } = layout;
   const stock = node.read(copy);
   node.write(copy, withMtu(stock));
@@ -83,14 +85,14 @@ test("k3s: other edits of the copy, and of the drop-in, stay", NEEDS, async (t) 
   assert.equal(node.read(layout.live), withMtu(layout.builtIn));
   assert.equal(await layout.servingIpam(), "host-local-gc");
 
-  const other = await earlierNode(t, K3s, "0.2.0");
+  const other = await earlierNode(t, K3s, SECOND);
   other.node.write(dropIn, `${other.node.read(dropIn)}# why\ndebug: true\n`);
   await succeed(other.node, "install");
   assert.equal(other.node.read(dropIn), "# why\ndebug: true\n");
 });
 
 test("k3s: the operator's own conflist keeps its keys, and a link that leads nowhere goes", NEEDS, async (t) => {
-  const { layout, node } = await earlierNode(t, K3s, "0.2.0");
+  const { layout, node } = await earlierNode(t, K3s, SECOND);
   node.write(OWN, withKey(node.read(layout.copy)));
   await node.sh('rm "$1" "$2"', layout.copy, layout.dropIn);
   node.write(layout.configFile, `flannel-cni-conf: ${OWN}\n`);
@@ -102,7 +104,7 @@ test("k3s: the operator's own conflist keeps its keys, and a link that leads now
 });
 
 test("flannel: a ConfigMap that names the plugin goes on working, and keeps the executable", NEEDS, async (t) => {
-  const { layout, node } = await earlierNode(t, KubeFlannel, "0.2.0");
+  const { layout, node } = await earlierNode(t, KubeFlannel, SECOND);
   layout.editConfigMap({ type: "host-local-gc" });
   assert.match((await succeed(node, "install")).steps[0], /ConfigMap still names host-local-gc/);
   layout.regenerate();
