@@ -14,9 +14,9 @@ import type { Judgement } from "../reclaim/judge.ts";
 import { decide } from "../rules/action.ts";
 import { storePaths } from "../store/paths.ts";
 import type { Facts } from "./facts/facts.ts";
-import type { Inspection } from "./facts/inspection.ts";
+import { commandFor, type Inspection } from "./facts/inspection.ts";
 import { ipamTypesOf, type Winner } from "./facts/winners.ts";
-import { commandFor, isDenied, shellWord } from "./finding.ts";
+import { isDenied, shellWord } from "./finding.ts";
 
 /** Whether an operator's `sweep` frees the lease, while reclaiming is on. */
 export const isFreedBySweep = ({ verdict, standing }: Judgement): boolean =>
@@ -95,7 +95,7 @@ export function restartFlanneld(facts: Facts): string {
   if (subnetFile === PLATFORMS.microk8s.subnetFile) {
     return "restart flanneld with `snap restart microk8s.daemon-flanneld`";
   }
-  const launch = bestEffort(facts.k3s)?.launch;
+  const launch = facts.k3s?.launch;
   return launch || setup?.runtime === "k3s"
     ? `restart k3s, which runs flanneld, with \`systemctl restart ${shellWord(launch?.service ?? "k3s")}\``
     : "restart flanneld, by deleting its pod on this node";

@@ -1,10 +1,5 @@
 // What a check says, and the wording that the checks share.
-import { DEFAULT_DATA_DIR } from "../core/config.ts";
 import { errnoOf, messageOf, ToolFailure } from "../core/errors.ts";
-import { podName } from "../core/lease.ts";
-import { PROGRAM } from "../core/versions.ts";
-import type { Judgement } from "../reclaim/judge.ts";
-import type { Session } from "../store/session.ts";
 
 export const STATUSES = ["ok", "warn", "fail", "skipped"] as const;
 export type Status = (typeof STATUSES)[number];
@@ -38,12 +33,14 @@ export function toolFailed(message: string): Finding {
   return warn(message, REPAIR_TOOL);
 }
 
-/** For a file that could not be read. `status` is what that means when the fault is the file's. */
-export function unreadable(error: unknown, status: Status = "skipped"): Finding {
+/** For a file that could not be read. `status` and `fix` apply when the fault is the file's. */
+export function unreadable(error: unknown, status: Status, fix = "Correct that file, and run doctor again."): Finding {
   if (isDenied(error)) return skipped(`not everything can be read: ${messageOf(error)}`, AS_ROOT);
-  if (error instanceof ToolFailure) return toolFailed(messageOf(error));
-  return { status, message: messageOf(error), fix: "Correct that file, and run doctor again." };
+  return error instanceof ToolFailure ? toolFailed(messageOf(error)) : { status, message: messageOf(error), fix };
 }
+
+export const unread = (errors: readonly unknown[], status: Status = "skipped"): Finding[] =>
+  errors.map((error) => unreadable(error, status));
 
 const MOST_NAMED = 5;
 
@@ -56,20 +53,3 @@ export function some(items: readonly string[]): string {
 /** People paste a fix into a root shell, so outside text in it has to stay one word. */
 export const shellWord = (text: string): string =>
   /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-
-/** One of our commands, aimed at the same network as this run. */
-export function commandFor({ host, network }: Session, words: string): string {
-  const flags = [
-    `--network ${network.name}`,
-    network.dataDir === DEFAULT_DATA_DIR ? [] : `--data-dir ${shellWord(network.dataDir)}`,
-    host.root === "/" ? [] : `--root ${shellWord(host.root)}`,
-  ];
-  return `\`${PROGRAM} ${words} ${flags.flat().join(" ")}\``;
-}
-
-export function holderOf({ lease, record }: Judgement): string {
-  return podName(record.pod) ?? (lease.containerId ? `container ${lease.containerId.slice(0, 13)}` : "no owner");
-}
-
-/** "10.1.42.7 (default/web)" */
-export const describeLease = (judgement: Judgement): string => `${judgement.lease.address} (${holderOf(judgement)})`;

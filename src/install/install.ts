@@ -7,7 +7,7 @@ import { COMMIT, PROGRAM, VERSION } from "../core/versions.ts";
 import { bestEffort } from "../host/files.ts";
 import { findNetworks } from "../operator/networks.ts";
 import { configFilesIn, configFolders, readNodeFile } from "../platform/conflists.ts";
-import { existsOnNode } from "../platform/node-files.ts";
+import { existsOnNode, missingFolders } from "../platform/node-files.ts";
 import {
   distinctFolders,
   hasPlugin,
@@ -85,11 +85,6 @@ function stepsForConfigs(served: readonly ServedConfig[], inSettingsFile: Settin
   return [...new Set([...faults, ...beaten])];
 }
 
-function missingFolders(root: string, file: string): string[] {
-  const folder = path.dirname(file);
-  return existsOnNode(root, folder) ? [] : [folder, ...missingFolders(root, folder)];
-}
-
 const union = (...lists: (readonly string[])[]): string[] => [...new Set(lists.flat())];
 
 /** Notes what `uninstall` has to undo. Where the name is taken, the edits have undone an earlier release's. */
@@ -163,7 +158,7 @@ async function switchNode(request: Request, site: Site): Promise<Omit<Installed,
     ...withPlan(receipt, site, plan, given),
     executables: union(receipt.executables, programs),
     namesTaken: union(receipt.namesTaken, takesName ? [executable] : []),
-    folders: union(receipt.folders, ...planned.map((change) => missingFolders(root, change.path))),
+    folders: union(receipt.folders, ...planned.map((change) => missingFolders(root, path.dirname(change.path)))),
   });
   // A conflist's old text has to be on the disk before an edit, and stay there until the edit is undone.
   const changes = takesName ? [...placing, ...switching, ...noting] : [...placing, ...noting, ...switching];

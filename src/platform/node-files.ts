@@ -4,7 +4,7 @@ import path from "node:path";
 import { assertUtf8, failureAt, linesOf } from "./formats/edited-file.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { readNodeFile } from "./conflists.ts";
-import { bestEffort, isAbsence, underRoot, unlessAbsent } from "../host/files.ts";
+import { bestEffort, underRoot, unlessAbsent } from "../host/files.ts";
 
 export const existsOnNode = (root: string, file: string): boolean =>
   unlessAbsent(() => fs.statSync(underRoot(root, file))) !== undefined;
@@ -117,12 +117,11 @@ export function wakeWatchers(entry: string): void {
 }
 
 export function hasContent(entry: string, bytes: Buffer): boolean {
-  try {
-    const stats = fs.lstatSync(entry);
-    const isRunnable = stats.isFile() && (stats.mode & 0o100) !== 0;
-    return isRunnable && stats.size === bytes.length && fs.readFileSync(entry).equals(bytes);
-  } catch (error) {
-    if (isAbsence(error)) return false;
-    throw error;
-  }
+  const stats = unlessAbsent(() => fs.lstatSync(entry));
+  const isRunnable = stats?.isFile() === true && (stats.mode & 0o100) !== 0;
+  return isRunnable && stats.size === bytes.length && fs.readFileSync(entry).equals(bytes);
 }
+
+/** The folder and those above it, as far as they do not exist. */
+export const missingFolders = (root: string, folder: string): string[] =>
+  existsOnNode(root, folder) ? [] : [folder, ...missingFolders(root, path.dirname(folder))];

@@ -2,7 +2,7 @@
 import fs from "node:fs";
 import * as z from "zod/mini";
 import { formatAddress, parseAddress, parseCidr, type Address, type Cidr, type Family } from "../core/address.ts";
-import { messageOf } from "../core/errors.ts";
+import { messageOf, ToolFailure } from "../core/errors.ts";
 import { hostCidr } from "../core/subnets.ts";
 import { bestEffort } from "../host/files.ts";
 import { readInterfaces, type Interface } from "../host/net/interfaces.ts";
@@ -115,7 +115,7 @@ export async function askRoute(address: Address): Promise<RouteTaken> {
     };
   } catch (error) {
     // `ip` fails for an address that is unreachable.
-    if (error instanceof TimeLimitFailure) throw error;
+    if (!(error instanceof ToolFailure) || error instanceof TimeLimitFailure) throw error;
     return { words: messageOf(error) };
   }
 }

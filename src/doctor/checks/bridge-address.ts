@@ -1,34 +1,14 @@
 // A bridge that still has the gateway address of an earlier subnet.
-import { contains, formatCidr, parseAddress, spanOf, type Cidr } from "../../core/address.ts";
+import { formatCidr, type Cidr } from "../../core/address.ts";
 import { cidrsOverlap } from "../../core/subnets.ts";
 import { plural } from "../../core/text.ts";
+import { isReclaimable } from "../../rules/verdict.ts";
 import type { Facts } from "../facts/facts.ts";
-import {
-  describeLease,
-  fail,
-  ok,
-  orElse,
-  shellWord,
-  skipped,
-  some,
-  unreadable,
-  warn,
-  type Finding,
-} from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, some, unread, warn, type Finding } from "../finding.ts";
+import { describeLease, isLeasedFrom } from "../facts/inspection.ts";
 import { gatewaysOf, type PodNetwork } from "../facts/pod-networks.ts";
 
 const listed = (cidrs: readonly Cidr[]): string => cidrs.map(formatCidr).join(" and ");
-
-async function podsIn(facts: Facts, subnets: readonly Cidr[]): Promise<string[]> {
-  return (await facts.inspections()).values
-    .flatMap(({ held }) => held)
-    .filter(({ lease, verdict }) => {
-      const address = parseAddress(lease.address);
-      const mayLive = verdict.state !== "dead" && verdict.state !== "ghost";
-      return mayLive && address && subnets.some((subnet) => contains(spanOf(subnet), address));
-    })
-    .map(describeLease);
-}
 
 async function judgeBridge(facts: Facts, network: PodNetwork, name: string): Promise<Finding> {
   const gateways = gatewaysOf(network);
@@ -63,7 +43,8 @@ async function judgeBridge(facts: Facts, network: PodNetwork, name: string): Pro
     return first !== undefined && !isGateway(first);
   };
   const refused = network.forcesAddress || network.isIdle ? undefined : gateways.find(isBlocked);
-  const pods = await podsIn(facts, stale);
+  const leases = (await facts.inspections()).values.flatMap((inspection) => inspection.held);
+  const pods = leases.filter((each) => !isReclaimable(each.verdict) && isLeasedFrom(stale, each)).map(describeLease);
   const ports = interfaces.filter(({ master }) => master === name).length;
   const affected =
     pods.length > 0
@@ -79,7 +60,7 @@ async function judgeBridge(facts: Facts, network: PodNetwork, name: string): Pro
 
 export async function checkBridgeAddress(facts: Facts): Promise<Finding[]> {
   const { values, errors } = facts.podNetworks();
-  const findings = errors.map((error) => unreadable(error));
+  const findings = unread(errors);
   for (const network of values) {
     // With a VLAN, the gateway is on a device of its own.
     if (network.isRouted && network.bridge && network.vlan === 0) {

@@ -3,9 +3,9 @@ import { describeTally } from "../../rules/verdict.ts";
 import { usageOf, type RangeUsage } from "../../operator/usage.ts";
 import { isFreedBySweep, sweepAdvice } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
-import { commandFor, fail, ok, orElse, skipped, warn, type Finding } from "../finding.ts";
-import { forEachNetwork, type Inspection } from "../facts/inspection.ts";
-import { isRuntimeStopped } from "./runtime.ts";
+import { fail, ok, orElse, warn, type Finding } from "../finding.ts";
+import { commandFor, forEachNetwork, rangesUnknown, type Inspection } from "../facts/inspection.ts";
+import { areAllStopped } from "../facts/runtimes.ts";
 
 const NEARLY_FULL_PERCENT = 90n;
 
@@ -41,16 +41,10 @@ function judgeRange(
 }
 
 export async function checkCapacity(facts: Facts): Promise<Finding[]> {
-  const { isStopped, unseen } = await isRuntimeStopped(facts);
-  const findings = forEachNetwork(await facts.inspections(), (inspection) => {
+  const isStopped = areAllStopped(await facts.runtimeStates());
+  return forEachNetwork(await facts.inspections(), (inspection) => {
     const { network } = inspection.session;
-    return orElse(
-      usageOf(network, inspection.held).map((usage) => judgeRange(facts, inspection, isStopped, usage)),
-      skipped(
-        `${network.name}: its ranges are not known`,
-        "It needs the network's config on this node, and for flannel its subnet.env.",
-      ),
-    );
+    const findings = usageOf(network, inspection.held).map((usage) => judgeRange(facts, inspection, isStopped, usage));
+    return orElse(findings, rangesUnknown(`${network.name}: its ranges are not known`));
   });
-  return [...findings, ...unseen];
 }

@@ -2,7 +2,7 @@
 import { spanOf, type Cidr, type Span } from "../../core/address.ts";
 import { cidrsOverlap, findFreeSubnet, formatSubnet, isSameSubnet, isWithin } from "../../core/subnets.ts";
 import type { Facts } from "../facts/facts.ts";
-import { fail, ok, skipped, some, unreadable, warn, type Finding } from "../finding.ts";
+import { fail, ok, skipped, some, unread, warn, type Finding } from "../finding.ts";
 import type { Sourced } from "../facts/gathered.ts";
 import { readSurroundings, type Neighbour } from "../facts/surroundings.ts";
 
@@ -86,10 +86,11 @@ function howToMove({ kind, source }: Claim, free: Cidr | undefined): string {
 
 export async function checkCidrOverlap(facts: Facts): Promise<Finding[]> {
   const claims = claimsOf(facts);
-  const unread = facts.clusterRanges().errors.map((error) => unreadable(error, "warn"));
+  const { pods, services, podsInUse, errors } = facts.clusterRanges();
+  const problems = unread(errors, "warn");
   if (claims.length === 0) {
     const needs = "Give them with --pod-cidr and --service-cidr.";
-    return [skipped("the cluster's pod and service CIDRs are not known on this node", needs), ...unread];
+    return [skipped("the cluster's pod and service CIDRs are not known on this node", needs), ...problems];
   }
   const surroundings = await readSurroundings(facts);
   const taken: Span[] = [
@@ -98,7 +99,7 @@ export async function checkCidrOverlap(facts: Facts): Promise<Finding[]> {
     ...(facts.given.lbRange ?? []),
   ];
 
-  const hasCluster = facts.podNetworks().values.length + facts.clusterRanges().podsInUse.length > 0;
+  const hasCluster = facts.podNetworks().values.length + podsInUse.length > 0;
   const findings = claims.map((claim, index): Finding => {
     const neighbours = surroundings.values.filter((neighbour) => isInTheWay(claim, neighbour));
     const rivals = claims
@@ -117,11 +118,10 @@ export async function checkCidrOverlap(facts: Facts): Promise<Finding[]> {
     return warn(message, [...new Set(excuses), fix].join(" "));
   });
 
-  const { pods, services } = facts.clusterRanges();
   const isCluster = pods.length + services.length > 0;
   if (isCluster && pods.length === 0) findings.push(skipped("the pod CIDR is not known", "Give it with --pod-cidr."));
   if (isCluster && services.length === 0) {
     findings.push(skipped("the service CIDR is not known", "Give it with --service-cidr."));
   }
-  return [...findings, ...unread, ...surroundings.errors.map((error) => unreadable(error))];
+  return [...findings, ...problems, ...unread(surroundings.errors)];
 }

@@ -8,8 +8,8 @@ import { plural } from "../../core/text.ts";
 import { followLinks } from "../../reclaim/collect/survey.ts";
 import { reachTest } from "../../reclaim/inventory.ts";
 import type { Facts } from "../facts/facts.ts";
-import { commandFor, fail, ok, orElse, skipped, some, type Finding } from "../finding.ts";
-import { forEachNetwork, partialView, type Inspection } from "../facts/inspection.ts";
+import { fail, ok, orElse, some, type Finding } from "../finding.ts";
+import { commandFor, forEachNetwork, partialView, rangesUnknown, type Inspection } from "../facts/inspection.ts";
 
 /** Names a netns by its pod, its path or a process, whichever are known. */
 function netnsNamer({ session: { host, network }, assessment }: Inspection): (inode: number) => string {
@@ -87,8 +87,9 @@ function checkNetwork(inspection: Inspection, all: readonly Inspection[]): Findi
 
   findings.push(...partialView(inspection));
   if (rangeSets.length === 0) {
-    const message = `${name}: its ranges are not known, so an address in use with no lease cannot be told`;
-    findings.push(skipped(message, "It needs the network's config on this node, and for flannel its subnet.env."));
+    findings.push(
+      rangesUnknown(`${name}: its ranges are not known, so an address in use with no lease cannot be told`),
+    );
   }
   return orElse(findings, ok(`${name}: each address in use has one namespace and a lease`));
 }

@@ -13,7 +13,7 @@ import { k3sValue, type K3sConfig } from "../../platform/k3s-config.ts";
 import type { Interface } from "../../host/net/interfaces.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
-import { fail, ok, orElse, shellWord, skipped, unreadable, warn, type Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, unread, warn, type Finding } from "../finding.ts";
 import { attempt, merge } from "../facts/gathered.ts";
 import { isComputed, k3sSetting } from "../facts/settings.ts";
 import { describeAddresses, holderOf, uplinksOf } from "../facts/surroundings.ts";
@@ -119,22 +119,15 @@ export async function checkFlannelIface(facts: Facts): Promise<Finding[]> {
   const choices = merge<Choice>(
     attempt(() => (given.iface || given.publicIp ? [fromFlags] : [])),
     attempt(() => (microk8sRunsFlannel(root) ? microk8sLaunches(root, "flanneld").map(flanneldChoice) : [])),
-    attempt(() => k3sChoices(facts.k3s())),
+    { values: facts.k3s ? k3sChoices(facts.k3s) : [], errors: facts.k3sErrors },
     attempt(() => hostNetworkLaunches("flanneld").map(flanneldChoice)),
   );
   const network = await facts.nodeNetwork();
-  return orElse(
-    [
-      ...choices.values.flatMap((choice) => [
-        judgeIfaces(network, choice),
-        ...choice.publicIps.map((value) => judgePublicIp(network, choice, value)),
-      ]),
-      ...choices.errors.map((error) => unreadable(error, "fail")),
-      ...(await judgeTunnels(facts, network)),
-    ],
-    skipped(
-      "no flanneld is running, and the node has no flannel settings of microk8s's or k3s's",
-      "Give flanneld's own value with --iface or --public-ip.",
-    ),
-  );
+  const findings = choices.values.flatMap((choice) => [
+    judgeIfaces(network, choice),
+    ...choice.publicIps.map((value) => judgePublicIp(network, choice, value)),
+  ]);
+  findings.push(...unread(choices.errors, "fail"), ...(await judgeTunnels(facts, network)));
+  const message = "no flanneld is running, and the node has no flannel settings of microk8s's or k3s's";
+  return orElse(findings, skipped(message, "Give flanneld's own value with --iface or --public-ip."));
 }

@@ -1,10 +1,9 @@
 // Whether the runtime loads the right config, calls this plugin, can run it, and will still do so after a restart.
-import { messageOf } from "../../core/errors.ts";
 import { nodeLaunches } from "../../platform/components.ts";
 import { howToReclaim } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
 import { chainOf, loadWinner, type Winner } from "../facts/winners.ts";
-import { fail, isDenied, orElse, skipped, unreadable, type Finding } from "../finding.ts";
+import { fail, skipped, unread, unreadable, type Finding } from "../finding.ts";
 import { judgeKeys, notReclaiming } from "./install/keys.ts";
 import { judgeNextStart } from "./install/next-start.ts";
 import { judgeChain, judgePrograms, judgeTools } from "./install/programs.ts";
@@ -31,18 +30,23 @@ async function judgeWinner(facts: Facts, winner: Winner): Promise<Finding[]> {
   ];
 }
 
+function judgeLackOfConfig({ given, containerds }: Facts): Finding {
+  if (given.network === undefined && containerds.length > 0 && KUBELETS.some((name) => nodeLaunches(name).length > 0)) {
+    const fix =
+      "Start the network's pod or daemon, which writes the config. If it is running, its log says why it has not.";
+    return fail('the runtime has no network config, so every pod gets "cni plugin not initialized"', fix);
+  }
+  const needs = "Run it once the runtime has one, or name the folder of the configs in NETCONFPATH.";
+  return skipped("no network config was found", needs);
+}
+
 export async function checkInstall(facts: Facts): Promise<Finding[]> {
-  const { root, given } = facts;
+  const { root } = facts;
   const { values, errors } = facts.winners();
   const findings = [
-    ...facts.setups.errors.map((error) => unreadable(error, "warn")),
+    ...unread(facts.setups.errors, "warn"),
     ...errors.map((error) =>
-      isDenied(error)
-        ? unreadable(error)
-        : fail(
-            `the runtime's config cannot be used: ${messageOf(error)}`,
-            "Correct that file, or move it out of its folder.",
-          ),
+      unreadable(error, "fail", "No pod can start until you correct that file, or move it away."),
     ),
   ];
   for (const winner of values) findings.push(...(await judgeWinner(facts, winner)));
@@ -51,16 +55,5 @@ export async function checkInstall(facts: Facts): Promise<Finding[]> {
     const { plugin, file } = facts.podNetworks().values.find(({ name }) => name === network.name) ?? {};
     findings.push(notReclaiming(`network ${network.name}`, network.reclaim, howToReclaim(plugin, file)));
   }
-  const hasKubelet = (): boolean => KUBELETS.some((name) => nodeLaunches(name).length > 0);
-  const withoutConfig =
-    given.network === undefined && facts.containerds.length > 0 && hasKubelet()
-      ? fail(
-          'the runtime has no network config, so every pod gets "cni plugin not initialized"',
-          "Start the network's own pod or daemon, such as flannel's, which writes the config. If it is running, its log says why it has not.",
-        )
-      : skipped(
-          "no network config was found",
-          "Run it once the runtime has one, or name the folder of the configs in NETCONFPATH.",
-        );
-  return [...orElse(findings, withoutConfig), judgeTools(root)];
+  return [...(findings.length > 0 ? findings : [judgeLackOfConfig(facts)]), judgeTools(root)];
 }

@@ -8,21 +8,10 @@ import { readEventLog } from "../../store/events.ts";
 import { objectionTo } from "../../operator/release-by-hand.ts";
 import { isFreedBySweep, sweepAdvice } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
-import {
-  AS_ROOT,
-  commandFor,
-  describeLease,
-  ok,
-  orElse,
-  shellWord,
-  some,
-  unreadable,
-  warn,
-  type Finding,
-} from "../finding.ts";
+import { AS_ROOT, ok, orElse, shellWord, some, unread, warn, type Finding } from "../finding.ts";
 import { attempt } from "../facts/gathered.ts";
-import { forEachNetwork, partialView, type Inspection } from "../facts/inspection.ts";
-import { isRuntimeStopped } from "./runtime.ts";
+import { commandFor, describeLease, forEachNetwork, partialView, type Inspection } from "../facts/inspection.ts";
+import { areAllStopped } from "../facts/runtimes.ts";
 
 const RECENT_MINUTES = 10;
 const SANDBOXES_HELD = 3;
@@ -109,11 +98,11 @@ function retrying({ session, held }: Inspection, since: number): Finding[] {
       warn(message, "Find the pod with `kubectl get events -A --field-selector reason=FailedCreatePodSandBox`."),
     );
   }
-  return [...findings, ...log.errors.map((error) => unreadable(error))];
+  return [...findings, ...unread(log.errors)];
 }
 
 export async function checkLeaks(facts: Facts): Promise<Finding[]> {
-  const [inspections, { isStopped, unseen }] = [await facts.inspections(), await isRuntimeStopped(facts)];
+  const [inspections, isStopped] = [await facts.inspections(), areAllStopped(await facts.runtimeStates())];
   // A reboot or a stop of the runtime gives every pod a new sandbox, so only those made since then can be retries.
   const since = isStopped
     ? Infinity
@@ -125,7 +114,7 @@ export async function checkLeaks(facts: Facts): Promise<Finding[]> {
     const { name } = session.network;
     const tally = describeTally(held.map(({ verdict }) => verdict.state)) || "no leases";
     return orElse(
-      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partialView(inspection), ...unseen],
+      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partialView(inspection)],
       ok(`${name}: no leaks (${tally})`),
     );
   });

@@ -1,14 +1,13 @@
 // A node that does not have the address by which the cluster knows it, or that has another node's.
 import { formatAddress, formatCidr, isSameAddress, parseAddress, type Address } from "../../core/address.ts";
-import { bestEffort } from "../../host/files.ts";
 import type { ClusterNode } from "../../platform/formats/node-list.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
-import { attempt, attemptEach, merge } from "../facts/gathered.ts";
+import { attemptEach, known, merge } from "../facts/gathered.ts";
 import { flagSetting, k3sSetting, launchesOf, parseSettings } from "../facts/settings.ts";
 import { describeAddresses, holderOf, isClusterDevice } from "../facts/surroundings.ts";
 import { findThisNode } from "../facts/this-node.ts";
-import { fail, ok, orElse, shellWord, skipped, unreadable, type Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, unread, type Finding } from "../finding.ts";
 
 function judgeOwn(network: NodeNetwork, address: Address, source: string, fix: string): Finding {
   const subject = `${source} is ${formatAddress(address)}`;
@@ -39,9 +38,8 @@ function othersAddresses({ interfaces }: NodeNetwork, own: ClusterNode, nodes: r
 
 export async function checkNodeAddress(facts: Facts): Promise<Finding[]> {
   const { root, given } = facts;
-  const k3s = bestEffort(facts.k3s);
   const settings = merge(
-    attempt(() => (k3s ? k3sSetting(k3s, "node-ip") : [])),
+    known(k3sSetting(facts.k3s, "node-ip")),
     attemptEach(launchesOf(root, "kubelet"), (launch) => flagSetting(launch, "node-ip")),
   );
   const { values, errors } = parseSettings(settings, parseAddress, "an address");
@@ -49,23 +47,17 @@ export async function checkNodeAddress(facts: Facts): Promise<Finding[]> {
   const nodeIps = values.filter(({ value }) => value.value !== 0n);
   const own = await findThisNode(facts);
   const network = await facts.nodeNetwork();
-  const findings = nodeIps.map(({ value, source }) =>
-    judgeOwn(
-      network,
-      value,
-      source,
-      "Set it to one of those, or give the node its address back. Then restart the kubelet (on k3s, k3s itself).",
-    ),
-  );
+  const restart = "Restart the kubelet (on k3s, k3s itself), which then reports the address that the node has now.";
+  const howToSet = `Set it to one of those, or give the node its address back. ${restart}`;
+  const findings = nodeIps.map(({ value, source }) => judgeOwn(network, value, source, howToSet));
   if (own) {
-    const restart = "Restart the kubelet (on k3s, k3s itself), which then reports the address that the node has now.";
     const fix = findings.some(({ status }) => status === "fail") ? `Correct the node-ip. ${restart}` : restart;
     findings.push(
       ...own.internalIps.map((address) => judgeOwn(network, address, `the InternalIP of this node, ${own.name},`, fix)),
       ...othersAddresses(network, own, given.nodes ?? []),
     );
   }
-  findings.push(...errors.map((error) => unreadable(error, "warn")));
+  findings.push(...unread(errors, "warn"));
   const needs = "Give --node-json the output of `kubectl get nodes -o json`, with this node in it.";
   return orElse(findings, skipped("the address by which the cluster knows this node is not known", needs));
 }

@@ -1,5 +1,5 @@
 // A node with no subnet for its pods, or with the wrong one.
-import { contains, parseAddress, spanOf, type Cidr } from "../../core/address.ts";
+import type { Cidr } from "../../core/address.ts";
 import { messageOf } from "../../core/errors.ts";
 import { formatSubnet, isWithin } from "../../core/subnets.ts";
 import { plural } from "../../core/text.ts";
@@ -8,9 +8,9 @@ import { PLATFORMS } from "../../host/known-paths.ts";
 import { hasBridgeNetfilter } from "../../platform/node-network.ts";
 import { restartFlanneld } from "../advice.ts";
 import type { Facts } from "../facts/facts.ts";
-import { describeLease, fail, isDenied, ok, orElse, skipped, some, unreadable, type Finding } from "../finding.ts";
+import { fail, isDenied, ok, orElse, skipped, some, unread, type Finding } from "../finding.ts";
 import { distinct, fromFlag, type Sourced } from "../facts/gathered.ts";
-import type { Inspection } from "../facts/inspection.ts";
+import { describeLease, isLeasedFrom, type Inspection } from "../facts/inspection.ts";
 import type { PodNetwork } from "../facts/pod-networks.ts";
 import { checkNodes, NEW_SUBNET } from "./pod-cidr/nodes.ts";
 
@@ -63,18 +63,14 @@ function judgeSubnet(file: string, subnet: Cidr, clusters: readonly Sourced<Cidr
 
 function judgeFlannel(facts: Facts, flannel: Flannel): Finding[] {
   const { file, env, error } = flannel;
+  if (isDenied(error)) return unread([error]);
   if (isAbsence(error)) {
     const fix = [...obstaclesToFlanneld(facts), whyNoSubnet(facts, flannel)].join(" ");
     return [fail(`this node has no subnet: ${file} does not exist`, fix)];
   }
-  if (isDenied(error)) return [unreadable(error)];
   if (!env) {
-    return [
-      fail(
-        `flannel refuses its subnet file, so no pod can start: ${unreadable(error).message}`,
-        whyNoSubnet(facts, flannel),
-      ),
-    ];
+    const message = `flannel refuses its subnet file, so no pod can start: ${messageOf(error)}`;
+    return [fail(message, whyNoSubnet(facts, flannel))];
   }
   const clusters = [...fromFlag("--pod-cidr", facts.given.podCidr), ...facts.clusterRanges().podsInUse];
   const families = new Set(env.networks.map(({ address }) => address.family));
@@ -90,10 +86,7 @@ function judgeFlannel(facts: Facts, flannel: Flannel): Finding[] {
 
 function strandedLeases({ session: { network }, held }: Inspection): Finding[] {
   const subnets = network.rangeSets.flat().map(({ subnet }) => subnet);
-  const stranded = held.filter(({ lease, verdict }) => {
-    const address = parseAddress(lease.address);
-    return verdict.state === "alive" && address && !subnets.some((subnet) => contains(spanOf(subnet), address));
-  });
+  const stranded = held.filter((each) => each.verdict.state === "alive" && !isLeasedFrom(subnets, each));
   if (subnets.length === 0 || stranded.length === 0) return [];
   const current = some([...new Set(subnets.map(formatSubnet))]);
   return [
@@ -110,7 +103,7 @@ export async function checkPodCidr(facts: Facts): Promise<Finding[]> {
   const findings = [
     ...flannels.flatMap((flannel) => judgeFlannel(facts, flannel)),
     ...(await facts.inspections()).values.flatMap(strandedLeases),
-    ...networks.errors.map((error) => unreadable(error)),
+    ...unread(networks.errors),
   ];
   const { nodes } = facts.given;
   if (nodes) return [...findings, ...(await checkNodes(facts, nodes))];

@@ -1,5 +1,5 @@
 // Whether the node sends its pods' traffic to them, and theirs on. The kernel is asked.
-import { formatAddress, type Address } from "../../core/address.ts";
+import { formatAddress, parseAddress } from "../../core/address.ts";
 import { formatSubnet, hostCidr, isWithin } from "../../core/subnets.ts";
 import { inParallel } from "../../host/tools.ts";
 import { askRoute, isForwarding, type RouteTaken } from "../../platform/node-network.ts";
@@ -22,17 +22,20 @@ function howToRoute({ bridge }: PodNetwork, subnet: string, { table }: RouteTake
 }
 
 /** `pods` has the words for each address. Only a network whose gateway is the node has such routes. */
-export async function judgeTraffic(network: PodNetwork, pods: ReadonlyMap<Address, string>): Promise<Finding[]> {
+export async function judgeTraffic(network: PodNetwork, pods: ReadonlyMap<string, string>): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const { subnet, family } of network.isRouted ? (network.config?.rangeSets.flat() ?? []) : []) {
-    const inside = [...pods.keys()].filter((address) => isWithin(hostCidr(address), subnet));
-    const routes = new Map<Address, RouteTaken>();
-    await inParallel(inside, async (address) => void routes.set(address, await askRoute(address)));
-    const astray = inside.filter((address) => !leadsToPod(network, routes.get(address) ?? { words: "" }));
-    const route = astray[0] && routes.get(astray[0]);
+    const addresses = [...pods.keys()].flatMap((text) => parseAddress(text) ?? []);
+    const inside = addresses.filter((address) => isWithin(hostCidr(address), subnet));
+    const astray = new Map<string, RouteTaken>();
+    await inParallel(inside, async (address) => {
+      const route = await askRoute(address);
+      if (!leadsToPod(network, route)) astray.set(formatAddress(address), route);
+    });
+    const named = [...pods].filter(([address]) => astray.has(address));
+    const route = astray.get(named[0]?.[0] ?? "");
     if (route) {
-      const named = some(astray.map((address) => pods.get(address) ?? formatAddress(address)));
-      const message = `the node has no route to ${named}. The kernel answers: ${route.words}`;
+      const message = `the node has no route to ${some(named.map(([, pod]) => pod))}. The kernel answers: ${route.words}`;
       findings.push(fail(message, howToRoute(network, formatSubnet(subnet), route)));
     }
     if (inside.length > 0 && !isForwarding(family)) {

@@ -8,7 +8,7 @@ import { runsAnyIpam, takesNodeSubnets } from "../../platform/formats/conflist.t
 import { whyNoIpv6 } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { PodNetwork } from "../facts/pod-networks.ts";
-import { fail, ok, orElse, skipped, unreadable, warn, type Finding } from "../finding.ts";
+import { fail, ok, orElse, skipped, unread, warn, type Finding } from "../finding.ts";
 
 function judgeEnds(file: string, { exclude }: Config, range: Range): Finding[] {
   const { family, subnet } = range;
@@ -73,7 +73,7 @@ function judgeNetwork(network: PodNetwork): Finding[] {
 
 export function checkRanges(facts: Facts): Promise<Finding[]> {
   const { values, errors } = facts.podNetworks();
-  const findings = [...values.flatMap(judgeNetwork), ...errors.map((error) => unreadable(error))];
+  const findings = [...values.flatMap(judgeNetwork), ...unread(errors)];
   const needs = "It needs a valid network config on this node, and for flannel its subnet.env.";
   return Promise.resolve(orElse(findings, skipped("no network's ranges are known", needs)));
 }

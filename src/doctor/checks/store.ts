@@ -11,7 +11,7 @@ import { NO_NETWORKS } from "../facts/inspection.ts";
 import { findStuckHolders, STUCK_SECONDS } from "../facts/lock-holders.ts";
 import { flannelDataDirOf, type PodNetwork } from "../facts/pod-networks.ts";
 import { findTornFiles } from "../facts/torn-files.ts";
-import { fail, ok, orElse, shellWord, some, unreadable, warn, type Finding } from "../finding.ts";
+import { fail, ok, orElse, shellWord, some, unread, warn, type Finding } from "../finding.ts";
 
 function judgeObstacle({ path: folder, kind }: WriteObstacle, report: typeof fail, effect: string): Finding {
   const word = shellWord(folder);
@@ -90,11 +90,11 @@ export async function checkStore(facts: Facts): Promise<Finding[]> {
   const { root, sessions } = facts;
   const networks = facts.podNetworks().values;
   const inUse = networks.filter(({ isIdle, file }) => !isIdle && file !== undefined);
-  const findings = sessions.errors.map((error) => unreadable(error));
+  const findings = unread(sessions.errors);
   for (const session of sessions.values) {
     const configured = networks.find(({ name }) => name === session.network.name);
     const isInUse = configured ? inUse.includes(configured) : inUse.length === 0;
-    findings.push(...(await judgeStore(session, configured, isInUse).catch((error: unknown) => [unreadable(error)])));
+    findings.push(...(await judgeStore(session, configured, isInUse).catch((error: unknown) => unread([error]))));
   }
 
   // libcni and flannel each fail an ADD whose own file they cannot write.
@@ -103,7 +103,8 @@ export async function checkStore(facts: Facts): Promise<Finding[]> {
   const obstacles = attempt(() => written.flatMap((folder) => writeObstacle(root, folder) ?? []));
   const isSaid = findings.some(({ status, message }) => status === "fail" && message.endsWith(EVERY_ADD));
   if (!isSaid) findings.push(...obstacles.values.map((obstacle) => judgeObstacle(obstacle, fail, EVERY_ADD)));
+  findings.push(...unread(obstacles.errors));
   const usual = Object.values(PLATFORMS).map(({ flannelDataDir }) => flannelDataDir);
   const torn = judgeTornFiles(facts, [...new Set([...flannelFolders, ...usual])]);
-  return orElse([...findings, ...(await torn.catch((error: unknown) => [unreadable(error)]))], NO_NETWORKS);
+  return orElse([...findings, ...(await torn.catch((error: unknown) => unread([error])))], NO_NETWORKS);
 }

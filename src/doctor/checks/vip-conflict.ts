@@ -12,14 +12,15 @@ import {
   type Address,
   type Span,
 } from "../../core/address.ts";
+import { messageOf } from "../../core/errors.ts";
 import { splitList } from "../../platform/formats/flag-words.ts";
-import { formatSubnet, isHostCidr, isSameSubnet } from "../../core/subnets.ts";
+import { formatSubnet, hostCidr, isHostCidr, isSameSubnet } from "../../core/subnets.ts";
 import { manifestFiles, readManifest, type Launch } from "../../platform/components.ts";
 import type { Interface, InterfaceAddress } from "../../host/net/interfaces.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
-import { fail, ok, orElse, skipped, unreadable, type Finding } from "../finding.ts";
-import { attempt, attemptEach, distinct, fromFlag, type Gathered, type Sourced } from "../facts/gathered.ts";
+import { fail, ok, orElse, skipped, unread, type Finding } from "../finding.ts";
+import { attempt, attemptEach, distinct, fromFlag, known, type Gathered, type Sourced } from "../facts/gathered.ts";
 import { flagSetting, k3sSetting, launchesOf, parseSettings } from "../facts/settings.ts";
 
 const MOVE_THE_VIP =
@@ -57,11 +58,8 @@ function isOwnAddress(
 function reservedSpans(facts: Facts, network: NodeNetwork): Gathered<Sourced<Span>> {
   const { root, given } = facts;
   const { pods, services } = facts.clusterRanges();
-  const single = (address: Address, source: string): Sourced<Span> => ({
-    value: { family: address.family, first: address.value, last: address.value },
-    source,
-  });
-  const k3sNodeIps = attempt(() => ["node-ip", "node-external-ip"].flatMap((key) => k3sSetting(facts.k3s(), key)));
+  const single = (address: Address, source: string): Sourced<Span> => ({ value: spanOf(hostCidr(address)), source });
+  const k3sNodeIps = known(["node-ip", "node-external-ip"].flatMap((key) => k3sSetting(facts.k3s, key)));
   const nodeIps = parseSettings(k3sNodeIps, parseAddress, "an address");
   const poolSettings = attemptEach(
     attempt(() => manifestFiles(root)),
@@ -102,10 +100,10 @@ export async function checkVipConflict(facts: Facts): Promise<Finding[]> {
   const written = parseSettings(attemptEach(launches, vipSettings), parseAddressOrCidr, "an address");
   const vips = distinct([...fromFlag("--vip", given.vip), ...written.values], formatAddress);
   const problems = [
-    ...launches.errors.map((error) => unreadable(error, "warn")),
+    ...unread(launches.errors, "warn"),
     ...written.errors
       .filter((error) => !launches.errors.includes(error))
-      .map((error) => skipped(unreadable(error).message, "Names are not looked up: give the address with --vip.")),
+      .map((error) => skipped(messageOf(error), "Names are not looked up: give the address with --vip.")),
   ];
   if (vips.length === 0) {
     return orElse(problems, skipped("no VIP is known: this node has no kube-vip that sets one", "Give it with --vip."));
@@ -138,5 +136,5 @@ export async function checkVipConflict(facts: Facts): Promise<Finding[]> {
   if (!given.nodeIp && !given.nodes) {
     findings.push(skipped("the other nodes' addresses are not known", "Give them with --node-ip or --node-json."));
   }
-  return [...findings, ...problems, ...reserved.errors.map((error) => unreadable(error, "warn"))];
+  return [...findings, ...problems, ...unread(reserved.errors, "warn")];
 }

@@ -1,27 +1,16 @@
 // Bridges, master interfaces and routes that do not connect their pods.
-import { formatCidr, parseAddress, type Cidr } from "../../core/address.ts";
+import { formatCidr, type Cidr } from "../../core/address.ts";
 import { cidrsOverlap } from "../../core/subnets.ts";
 import { plural, quote } from "../../core/text.ts";
 import type { Interface } from "../../host/net/interfaces.ts";
 import { hasLostMac, type NodeNetwork } from "../../platform/node-network.ts";
 import { isReclaimable } from "../../rules/verdict.ts";
 import type { Facts } from "../facts/facts.ts";
-import type { Inspection } from "../facts/inspection.ts";
+import { describeLease, type Inspection } from "../facts/inspection.ts";
 import { findLooseVeths } from "../facts/loose-veths.ts";
 import { gatewaysOf, type PodNetwork } from "../facts/pod-networks.ts";
 import { describeAddresses, holderOf } from "../facts/surroundings.ts";
-import {
-  describeLease,
-  fail,
-  ok,
-  orElse,
-  shellWord,
-  skipped,
-  some,
-  unreadable,
-  warn,
-  type Finding,
-} from "../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, some, unread, warn, type Finding } from "../finding.ts";
 import { judgeTraffic } from "./pod-traffic.ts";
 
 /** The bridge plugin gives a bridge one IPv4 address, and no two IPv6 addresses that overlap. */
@@ -113,7 +102,7 @@ function judgeMaster(node: NodeNetwork, { isIdle, file = "" }: PodNetwork, maste
 
 export async function checkWiring(facts: Facts): Promise<Finding[]> {
   const { values, errors } = facts.podNetworks();
-  const findings = errors.map((error) => unreadable(error));
+  const findings = unread(errors);
   for (const network of values) {
     if (network.master !== undefined) findings.push(judgeMaster(await facts.nodeNetwork(), network, network.master));
     if (network.bridge === undefined && !network.isRouted) continue;
@@ -128,23 +117,14 @@ export async function checkWiring(facts: Facts): Promise<Finding[]> {
       ...judgeMac(network, bridge),
       ...(inspection && network.bridge ? await judgePorts(node, network.bridge, bridge, inspection) : []),
     ];
-    const running = (inspection?.held ?? []).flatMap((judgement) => {
-      const [{ verdict }, address] = [judgement, parseAddress(judgement.lease.address)];
-      return address && verdict.state === "alive" && !verdict.isStarting
-        ? [[address, describeLease(judgement)] as const]
-        : [];
-    });
+    const running = (inspection?.held ?? []).filter(({ verdict }) => verdict.state === "alive" && !verdict.isStarting);
+    const pods = new Map(running.map((each) => [each.lease.address, describeLease(each)]));
     // A bridge that lacks its gateway has no route either, and `bridge-address` names that.
     const hasGateway = gatewaysOf(network).every(({ address }) => holderOf(node, address));
-    if (faults.length === 0 && hasGateway) faults.push(...(await judgeTraffic(network, new Map(running))));
+    if (faults.length === 0 && hasGateway) faults.push(...(await judgeTraffic(network, pods)));
     const subject = network.bridge ? `no other network competes for ${network.bridge}, and ` : "";
     findings.push(...orElse(faults, ok(`${subject}no pod of ${network.name ?? "flannel"} is cut off`)));
   }
-  return orElse(
-    findings,
-    skipped(
-      "no network here has a bridge or a master",
-      "It needs a network config that uses flannel, bridge, ptp, macvlan or ipvlan.",
-    ),
-  );
+  const needs = "It needs a network config that uses flannel, bridge, ptp, macvlan or ipvlan.";
+  return orElse(findings, skipped("no network here has a bridge or a master", needs));
 }

@@ -4,10 +4,10 @@ import { parseFlannelNetConf, type FlannelNetConf } from "../../platform/formats
 import { formatSubnet } from "../../core/subnets.ts";
 import { MICROK8S_ARGS, microk8sRunsFlannel, hostNetworkLaunches } from "../../platform/components.ts";
 import { flannelConfigMapFiles, readNodeFile } from "../../platform/conflists.ts";
-import { bestEffort, unlessAbsent } from "../../host/files.ts";
+import { unlessAbsent } from "../../host/files.ts";
 import type { K3sConfig } from "../../platform/k3s-config.ts";
 import { K3S_HOME } from "../../host/known-paths.ts";
-import { attempt, attemptEach, distinct, fromFlag, merge, type Gathered, type Sourced } from "./gathered.ts";
+import { attemptEach, distinct, fromFlag, known, merge, type Gathered, type Sourced } from "./gathered.ts";
 import type { Given } from "./given.ts";
 import type { PodNetwork } from "./pod-networks.ts";
 import { flagSetting, k3sSetting, launchesOf, parseSettings } from "./settings.ts";
@@ -22,11 +22,11 @@ export interface ClusterRanges {
   readonly errors: readonly unknown[];
 }
 
-function readNetConfs(root: string, k3s: () => K3sConfig): Gathered<Sourced<FlannelNetConf>> {
+function readNetConfs(root: string, k3s: K3sConfig | undefined): Gathered<Sourced<FlannelNetConf>> {
   const inPod = "/etc/kube-flannel/net-conf.json";
   const onNode = [
     ...(microk8sRunsFlannel(root) ? [`${MICROK8S_ARGS}/flannel-network-mgr-config`] : []),
-    `${bestEffort(k3s)?.dataDir ?? K3S_HOME}/agent/etc/flannel/net-conf.json`,
+    `${k3s?.dataDir ?? K3S_HOME}/agent/etc/flannel/net-conf.json`,
   ];
   const source = "net-conf.json of the ConfigMap kube-flannel-cfg";
   const inPods = hostNetworkLaunches("flanneld").map(({ pid = 0 }) => ({
@@ -41,20 +41,25 @@ function readNetConfs(root: string, k3s: () => K3sConfig): Gathered<Sourced<Flan
     ...inPods,
     ...(copy === undefined ? [] : [{ root, file: copy, source }]),
   ];
-  return attemptEach({ values: places, errors: [] }, (place) => {
+  return attemptEach(known(places), (place) => {
     const text = unlessAbsent(() => readNodeFile(place.root, place.file));
     return text === undefined ? [] : [{ value: parseFlannelNetConf(place.source, text), source: place.source }];
   });
 }
 
 /** Only a first server is sure to use the defaults. The others are told by it. */
-function k3sRange(k3s: K3sConfig, key: string, fallback: string): Sourced<string>[] {
+function k3sRange(k3s: K3sConfig | undefined, key: string, fallback: string | undefined): Sourced<string>[] {
   const set = k3sSetting(k3s, key);
-  const isFirstServer = k3s.launch?.role === "server" && !k3s.settings.has("server") && !k3s.launch.variable("K3S_URL");
-  return set.length === 0 && isFirstServer ? [{ value: fallback, source: `k3s's default ${key}` }] : set;
+  const isFirstServer =
+    k3s?.launch?.role === "server" && !k3s.settings.has("server") && !k3s.launch.variable("K3S_URL");
+  return set.length === 0 && isFirstServer && fallback ? [{ value: fallback, source: `k3s's default ${key}` }] : set;
 }
 
-export function readClusterRanges(given: Given, k3s: () => K3sConfig, networks: Gathered<PodNetwork>): ClusterRanges {
+export function readClusterRanges(
+  given: Given,
+  k3s: K3sConfig | undefined,
+  networks: Gathered<PodNetwork>,
+): ClusterRanges {
   const { root } = given;
   const flagOf = (program: string, flag: string): Gathered<Sourced<string>> =>
     attemptEach(launchesOf(root, program), (launch) => flagSetting(launch, flag));
@@ -68,11 +73,7 @@ export function readClusterRanges(given: Given, k3s: () => K3sConfig, networks: 
   const stated = merge(
     cidrs(
       attemptEach(netConfs, ({ value, source }) => fromFlag(source, value.networks)),
-      attempt(() =>
-        fromSubnetEnv.values.length > 0
-          ? k3sSetting(k3s(), "cluster-cidr")
-          : k3sRange(k3s(), "cluster-cidr", "10.42.0.0/16"),
-      ),
+      known(k3sRange(k3s, "cluster-cidr", fromSubnetEnv.values.length > 0 ? undefined : "10.42.0.0/16")),
       flagOf("kube-controller-manager", "cluster-cidr"),
     ),
     fromSubnetEnv,
@@ -80,7 +81,7 @@ export function readClusterRanges(given: Given, k3s: () => K3sConfig, networks: 
   // kube-proxy's is only a copy, but under microk8s's Calico there is no other.
   const pods = stated.values.length > 0 ? stated : merge(stated, cidrs(flagOf("kube-proxy", "cluster-cidr")));
   const services = cidrs(
-    attempt(() => k3sRange(k3s(), "service-cidr", "10.43.0.0/16")),
+    known(k3sRange(k3s, "service-cidr", "10.43.0.0/16")),
     flagOf("kube-apiserver", "service-cluster-ip-range"),
   );
   return {

@@ -1,6 +1,5 @@
 // What the checks know. Most facts are read when they are first asked for, so one that fails stops only its own checks.
 import { Failure } from "../../core/errors.ts";
-import { bestEffort } from "../../host/files.ts";
 import { openHost } from "../../host/host.ts";
 import { findNetworks } from "../../operator/networks.ts";
 import { askRunningContainerds, type Containerd } from "../../platform/containerd.ts";
@@ -21,10 +20,12 @@ export interface Facts {
   readonly given: Given;
   readonly root: string;
   readonly sessions: Gathered<Session>;
-  readonly k3s: () => K3sConfig;
+  /** Undefined when its config cannot be read. */
+  readonly k3s: K3sConfig | undefined;
+  readonly k3sErrors: readonly unknown[];
   readonly nodeNetwork: () => Promise<NodeNetwork>;
   readonly runtimeProcesses: () => readonly RuntimeProcess[];
-  readonly runtimeStates: () => Promise<RuntimeState[]>;
+  readonly runtimeStates: () => Promise<Gathered<RuntimeState>>;
   /** Those that run, and serve CRI. */
   readonly containerds: readonly Containerd[];
   readonly setups: Gathered<RuntimeSetup>;
@@ -35,12 +36,8 @@ export interface Facts {
   readonly inspections: () => Promise<Gathered<Inspection>>;
 }
 
-function once<Value>(read: () => Value): () => Value {
-  let kept: { value: Value } | undefined;
-  return () => (kept ??= { value: read() }).value;
-}
-
-function onceEach<Key, Value>(read: (key: Key) => Value): (key: Key) => Value {
+/** Reads once for each key, or once in all when there is none. */
+function once<Value, Key = void>(read: (key: Key) => Value): (key: Key) => Value {
   const kept = new Map<Key, Value>();
   return (key) => {
     const value = kept.get(key) ?? read(key);
@@ -56,23 +53,25 @@ export async function openFacts(given: Given, log: (message: string) => void): P
   const networks = attempt(() => findNetworks(given, log));
   const misnamed = networks.errors.find((error) => error instanceof Failure);
   if (misnamed) throw misnamed;
-  const k3s = once(() => readK3sConfig(root));
+  const { values, errors: k3sErrors } = attempt(() => [readK3sConfig(root)]);
+  const [k3s] = values;
   const containerds = await askRunningContainerds(root);
-  const setups = await findRuntimeSetups(given, bestEffort(k3s), containerds);
+  const setups = await findRuntimeSetups(given, k3s, containerds);
   const facts: Facts = {
     given,
     root,
     sessions: { ...networks, values: networks.values.map((network) => openSession(host, network, log)) },
     k3s,
+    k3sErrors,
     containerds,
     nodeNetwork: once(() => readNodeNetwork()),
     runtimeProcesses: once(findRuntimeProcesses),
     runtimeStates: once(() => readRuntimeStates(root, setups.values, facts.runtimeProcesses())),
     setups,
     winners: once(() => findWinners(given, setups)),
-    programsOf: onceEach((winner) => askPrograms(root, winner)),
-    podNetworks: once(() => readPodNetworks(given, facts.winners().values, bestEffort(facts.k3s)?.dataDir)),
-    clusterRanges: once(() => readClusterRanges(given, facts.k3s, facts.podNetworks())),
+    programsOf: once((winner: Winner) => askPrograms(root, winner)),
+    podNetworks: once(() => readPodNetworks(given, facts.winners().values, k3s?.dataDir)),
+    clusterRanges: once(() => readClusterRanges(given, k3s, facts.podNetworks())),
     inspections: once(() => inspectNetworks(facts.sessions)),
   };
   return facts;

@@ -11,6 +11,8 @@ export interface Sourced<Value> {
   readonly source: string;
 }
 
+export const known = <Value>(values: readonly Value[]): Gathered<Value> => ({ values, errors: [] });
+
 export function attempt<Value>(read: () => readonly Value[]): Gathered<Value> {
   try {
     return { values: read(), errors: [] };
@@ -35,11 +37,8 @@ export const fromFlag = <Value>(source: string, values: readonly Value[] = []): 
 
 /** One entry for each key, which names all of its sources. */
 export function distinct<Value>(items: readonly Sourced<Value>[], keyOf: (value: Value) => string): Sourced<Value>[] {
-  const groups = new Map<string, { value: Value; sources: Set<string> }>();
-  for (const { value, source } of items) {
-    const group = groups.get(keyOf(value)) ?? { value, sources: new Set() };
-    groups.set(keyOf(value), group);
-    group.sources.add(source);
-  }
-  return [...groups.values()].map(({ value, sources }) => ({ value, source: [...sources].join(" and ") }));
+  return [...Map.groupBy(items, ({ value }) => keyOf(value)).values()].flatMap((group) => {
+    const source = [...new Set(group.map((item) => item.source))].join(" and ");
+    return group[0] ? { value: group[0].value, source } : [];
+  });
 }

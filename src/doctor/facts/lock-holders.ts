@@ -18,18 +18,15 @@ export interface LockHolder {
   /** Undefined for a process of another PID namespace. */
   readonly pid: number | undefined;
   readonly isSuspended: boolean;
-}
-
-interface Holding extends LockHolder {
   readonly isStillHeld: () => boolean;
 }
 
 const isSuspended = (pid: number): boolean => bestEffort(() => statusOf(pid))?.state.toUpperCase() === "T";
 
 /** /proc/locks names the process that took the lock, which may be a flock(1) that has ended. Descriptors tell better. */
-function hostLocalHoldings(lock: string): Holding[] {
+function hostLocalHoldings(lock: string): LockHolder[] {
   const wanted = unlessAbsent(() => fs.statSync(lock));
-  const holdings: Holding[] = [];
+  const holdings: LockHolder[] = [];
   if (!wanted) return holdings;
   forEachProcess((pid) => {
     for (const descriptor of listFolder(`/proc/${pid}/fd`)) {
@@ -46,8 +43,8 @@ function hostLocalHoldings(lock: string): Holding[] {
   return holdings;
 }
 
-function ownHoldings(lock: string): Holding[] {
-  return (bestEffort(() => listFolder(lock)) ?? []).map((marker) => {
+function ownHoldings(lock: string): LockHolder[] {
+  return listFolder(lock).map((marker) => {
     const description = describeOwner(marker);
     const pid = description.includes("namespace") ? undefined : parseInt(marker);
     const isStillHeld = (): boolean => fs.existsSync(`${lock}/${marker}`) && !isOwnerDead(lock, marker);

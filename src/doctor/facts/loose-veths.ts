@@ -35,7 +35,7 @@ export async function findLooseVeths(
   const living = held.filter(({ verdict }) => !isReclaimable(verdict));
   if (loose.length === 0 || living.length === 0) return [];
   const pathOf = ({ record }: Judgement): string | undefined => record.sandbox?.path;
-  const mounted = living.every(pathOf) ? [] : (bestEffort(() => listFolder(underRoot(host.root, NETNS_FOLDER))) ?? []);
+  const mounted = living.every(pathOf) ? [] : listFolder(underRoot(host.root, NETNS_FOLDER));
   const paths = new Set([
     ...living.flatMap((each) => pathOf(each) ?? []),
     ...mounted.map((name) => `${NETNS_FOLDER}/${name}`),

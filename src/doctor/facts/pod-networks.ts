@@ -21,7 +21,7 @@ import {
 } from "../../platform/formats/conflist.ts";
 import type { SubnetEnv } from "../../platform/formats/subnet-env.ts";
 import { storePaths } from "../../store/paths.ts";
-import { attemptEach, type Gathered } from "./gathered.ts";
+import { attemptEach, known, type Gathered } from "./gathered.ts";
 import type { Winner } from "./winners.ts";
 
 const switchSchema = z.catch(z.nullish(z.boolean()), undefined);
@@ -136,7 +136,7 @@ export function readPodNetworks(
   k3sHome: string | undefined,
 ): Gathered<PodNetwork> {
   const folders = new Set([...winners.map(({ setup }) => setup.configFolder), ...configFolders(k3sHome)]);
-  const others = attemptEach({ values: [...folders], errors: [] }, (folder) =>
+  const others = attemptEach(known([...folders]), (folder) =>
     configFilesIn(root, folder).flatMap((file) => {
       const conflist = readConflist(root, file).value;
       const isLeftover = (network: PodNetwork): boolean =>

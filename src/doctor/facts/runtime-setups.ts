@@ -1,6 +1,5 @@
 // Where the node's runtime takes its network config and its plugins from, and what rewrites that config.
 import path from "node:path";
-import { bestEffort } from "../../host/files.ts";
 import { K3S_HOME, PLATFORMS, type PlatformName } from "../../host/known-paths.ts";
 import { MICROK8S_ARGS, nodeLaunches } from "../../platform/components.ts";
 import { configFilesIn, flannelConfigMapFiles } from "../../platform/conflists.ts";
@@ -8,7 +7,7 @@ import { containerdOf, type Containerd } from "../../platform/containerd.ts";
 import { k3sValue, type K3sConfig } from "../../platform/k3s-config.ts";
 import { existsOnNode, targetOf } from "../../platform/node-files.ts";
 import { hasPlugin, HOST_LOCAL, OWN_PLUGIN_FOLDER } from "../../platform/plugin-folders.ts";
-import { attemptEach, merge, type Gathered } from "./gathered.ts";
+import { attemptEach, known, merge, type Gathered } from "./gathered.ts";
 import type { Given } from "./given.ts";
 
 /** At each start the platform writes the config `name` anew: from `file`, or else from a text that has host-local. */
@@ -82,7 +81,7 @@ export async function findRuntimeSetups(
   const asked = async (platform: PlatformName, usual: Place): Promise<Gathered<Place>> => {
     try {
       const said = await containerdOf(root, platform, containerds, k3s?.dataDir);
-      return { values: [said ? { ...usual, ...said, pluginPaths: [said.pluginFolders] } : usual], errors: [] };
+      return known([said ? { ...usual, ...said, pluginPaths: [said.pluginFolders] } : usual]);
     } catch (error) {
       return { values: [usual], errors: [error] };
     }
@@ -94,11 +93,11 @@ export async function findRuntimeSetups(
     });
   const plainPlaces = await asked("flannel", plainPlace(root));
   const plain = withConfigs(plainPlaces);
-  const cnitool = withConfigs({ values: plainPlaces.values.flatMap(cnitoolPlaces), errors: [] });
+  const cnitool = withConfigs(known(plainPlaces.values.flatMap(cnitoolPlaces)));
   const bundled = withConfigs(merge(await asked("microk8s", microk8sPlace(root)), await asked("k3s", k3sPlace(k3s))));
 
   // From 1.29, microk8s makes /etc/cni/net.d a link to its own folder.
-  const folderOf = ({ configFolder }: Place): string | undefined => bestEffort(() => targetOf(root, configFolder));
+  const folderOf = ({ configFolder }: Place): string => targetOf(root, configFolder);
   const own = merge(cnitool, bundled);
   if (own.values.some((setup) => plain.values.map(folderOf).includes(folderOf(setup)))) return own;
   if (own.values.length === 0 || network !== undefined) return merge(own, plain);

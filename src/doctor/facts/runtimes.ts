@@ -2,10 +2,11 @@
 import fs from "node:fs";
 import path from "node:path";
 import { errnoOf } from "../../core/errors.ts";
-import { bestEffort, underRoot } from "../../host/files.ts";
+import { underRoot, unlessAbsent } from "../../host/files.ts";
 import { K3S_HOME, MICROK8S_HOME, PLATFORMS, type PlatformName } from "../../host/known-paths.ts";
 import { statusOf, wallTimeOf } from "../../host/proc/identity.ts";
 import { nodeLaunches } from "../../platform/components.ts";
+import { known, merge, type Gathered } from "./gathered.ts";
 import type { RuntimeSetup } from "./runtime-setups.ts";
 
 const PROGRAMS = ["containerd", "crio", "cri-dockerd"];
@@ -66,7 +67,7 @@ async function isListening(socket: string): Promise<boolean> {
 }
 
 async function stateOf(root: string, platform: PlatformName, process?: RuntimeProcess): Promise<RuntimeState[]> {
-  const statOf = (file: string): fs.Stats | undefined => bestEffort(() => fs.statSync(underRoot(root, file)));
+  const statOf = (file: string): fs.Stats | undefined => unlessAbsent(() => fs.statSync(underRoot(root, file)));
   const sockets = PLATFORMS[platform].criSockets.filter((socket) => statOf(socket)?.isSocket());
   for (const evidence of sockets) {
     if (await isListening(underRoot(root, evidence))) return [{ platform, isRunning: true, evidence }];
@@ -81,11 +82,15 @@ export async function readRuntimeStates(
   root: string,
   setups: readonly RuntimeSetup[],
   [process]: readonly RuntimeProcess[],
-): Promise<RuntimeState[]> {
+): Promise<Gathered<RuntimeState>> {
   const platforms = (Object.keys(PLATFORMS) as PlatformName[]).filter(
     (platform) => setups.length === 0 || setups.some(({ runtime = "flannel" }) => runtime === platform),
   );
   // Any other runtime may have a socket of its own choosing, but microk8s's and k3s's do not.
   const states = platforms.map((platform) => stateOf(root, platform, platform === "flannel" ? process : undefined));
-  return (await Promise.all(states)).flat();
+  const failed = (error: unknown): Gathered<RuntimeState> => ({ values: [], errors: [error] });
+  return merge(...(await Promise.all(states.map((state) => state.then(known, failed)))));
 }
+
+export const areAllStopped = ({ values, errors }: Gathered<RuntimeState>): boolean =>
+  errors.length === 0 && values.length > 0 && !values.some(({ isRunning }) => isRunning);

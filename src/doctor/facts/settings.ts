@@ -28,8 +28,8 @@ export function flagSetting({ source, words }: Launch, flag: string): Sourced<st
     .map((value) => ({ value, source: `--${flag} in ${source}` }));
 }
 
-export function k3sSetting({ settings }: K3sConfig, key: string): Sourced<string>[] {
-  const { values = [], source = "", isFlag } = settings.get(key) ?? {};
+export function k3sSetting(k3s: K3sConfig | undefined, key: string): Sourced<string>[] {
+  const { values = [], source = "", isFlag } = k3s?.settings.get(key) ?? {};
   return values.filter(Boolean).map((value) => ({ value, source: `${isFlag ? "--" : ""}${key} in ${source}` }));
 }
 

@@ -1,15 +1,5 @@
 // The addresses that a node must be able to reach, apart from the cluster's own interfaces and routes.
-import {
-  contains,
-  formatAddress,
-  formatCidr,
-  isSameAddress,
-  parseAddress,
-  spanOf,
-  type Address,
-  type Cidr,
-  type Family,
-} from "../../core/address.ts";
+import { formatAddress, formatCidr, isSameAddress, parseAddress, type Address, type Cidr } from "../../core/address.ts";
 import { linesOf } from "../../platform/formats/edited-file.ts";
 import type { Range } from "../../core/ranges.ts";
 import { parseResolvConf } from "../../core/resolv-conf.ts";
@@ -20,7 +10,7 @@ import { readRules, type NodeNetwork, type Route, type Rule } from "../../platfo
 import type { Interface } from "../../host/net/interfaces.ts";
 import { some } from "../finding.ts";
 import type { Facts } from "./facts.ts";
-import { attemptEach, type Gathered } from "./gathered.ts";
+import { attemptEach, known, type Gathered } from "./gathered.ts";
 
 /** flannel's, kube-proxy's, the DNS cache's, the ptp plugin's, and those of the CNIs that flannel is most often swapped for. */
 const CLUSTER_DEVICE =
@@ -120,7 +110,7 @@ async function fromRoutes(facts: Facts, network: NodeNetwork): Promise<Neighbour
   const leadsToPods = podRouteTest(facts, network);
   const podCidrs = facts.clusterRanges().pods.map(({ value }) => value);
   // A kernel without policy routing has no rules to list, and no other tables.
-  const rulesOf = async (family: Family): Promise<Rule[]> =>
+  const rulesOf = async (family: Address["family"]): Promise<Rule[]> =>
     routes.some(({ table, destination }) => !["main", "local"].includes(table) && destination.address.family === family)
       ? readRules(family)
       : [];
@@ -169,7 +159,7 @@ function fromInterfaces(interfaces: readonly Interface[], ranges: readonly Range
 }
 
 function fromResolvers(root: string): Gathered<Neighbour> {
-  return attemptEach({ values: RESOLVER_FILES, errors: [] }, (file) => {
+  return attemptEach(known(RESOLVER_FILES), (file) => {
     const text = linesOf(unlessAbsent(() => readNodeFile(root, file)) ?? "").join("\n");
     return (parseResolvConf(text).nameservers ?? []).flatMap((written) => {
       const address = parseAddress(written.replace(/%.*/, ""));
@@ -180,17 +170,14 @@ function fromResolvers(root: string): Gathered<Neighbour> {
   });
 }
 
-function fromOtherNodes({ given }: Facts, { interfaces }: NodeNetwork): Neighbour[] {
-  const own = interfaces.flatMap(({ addresses }) => addresses.map((cidr) => spanOf(hostCidr(cidr.address))));
-  const named = (address: Address, of: string): Neighbour[] =>
-    own.some((span) => contains(span, address))
+function fromOtherNodes({ given: { nodeIp = [], nodes = [] } }: Facts, network: NodeNetwork): Neighbour[] {
+  const named = (address: Address, of: string): Neighbour | [] =>
+    holderOf(network, address)
       ? []
-      : [{ cidr: hostCidr(address), description: `the address ${formatAddress(address)} ${of}` }];
+      : { cidr: hostCidr(address), description: `the address ${formatAddress(address)} ${of}` };
   return [
-    ...(given.nodeIp ?? []).flatMap((address) => named(address, "given as --node-ip")),
-    ...(given.nodes ?? []).flatMap(({ name, addresses }) =>
-      addresses.flatMap((each) => named(each, `of node ${name}`)),
-    ),
+    ...nodeIp.flatMap((address) => named(address, "given as --node-ip")),
+    ...nodes.flatMap(({ name, addresses }) => addresses.flatMap((each) => named(each, `of node ${name}`))),
   ];
 }
 

@@ -18,7 +18,7 @@ import { findProgram, isOursAsHostLocal } from "../../platform/plugin-folders.ts
 import { readEventLog } from "../../store/events.ts";
 import { storePaths } from "../../store/paths.ts";
 import { shellWord } from "../finding.ts";
-import { attemptEach, type Gathered } from "./gathered.ts";
+import { attemptEach, known, type Gathered } from "./gathered.ts";
 import type { Given } from "./given.ts";
 import type { RuntimeSetup } from "./runtime-setups.ts";
 
@@ -113,7 +113,7 @@ function winnerOf(root: string, setup: RuntimeSetup, first: string, index: numbe
 export function findWinners({ root, network }: Given, setups: Gathered<RuntimeSetup>): Gathered<Winner> {
   const isWanted = ({ configFiles }: RuntimeSetup): boolean =>
     network === undefined || configFiles.some((file) => readConflist(root, file).value?.name === network);
-  return attemptEach({ values: setups.values.filter(isWanted), errors: [] }, (setup) =>
+  return attemptEach(known(setups.values.filter(isWanted)), (setup) =>
     setup.configFiles
       .slice(0, setup.running?.networks.length || 1)
       .map((file, index) => winnerOf(root, setup, file, index)),

@@ -5,6 +5,7 @@ import type { Plugin } from "../../platform/formats/conflist.ts";
 import { callPlugin, type PluginCall, type PluginReply } from "../../platform/plugin-call.ts";
 import { findProgram } from "../../platform/plugin-folders.ts";
 import type { Winner } from "../facts/winners.ts";
+import { fail, warn, type Finding } from "../finding.ts";
 
 /** Longer than our own wait for a lock, so that its error comes first. */
 const CALL_SECONDS = 40;
@@ -14,16 +15,11 @@ const LONGEST_COMPLAINT = 1000;
 
 const errorSchema = z.object({ msg: z.string(), details: z.optional(z.string()) });
 
-export interface PluginFailure {
-  readonly plugin: string;
-  readonly words: string;
-}
-
 export interface Chain {
   readonly root: string;
   readonly winner: Winner;
   /** All but CNI_COMMAND. */
-  readonly env: PluginCall["env"];
+  readonly env: PluginCall["env"] & { readonly CNI_NETNS: string };
 }
 
 export interface Added {
@@ -31,7 +27,7 @@ export interface Added {
   readonly result: unknown;
   /** Those that were called, the one that failed included. */
   readonly called: readonly Plugin[];
-  readonly failure?: PluginFailure;
+  readonly failure?: Finding;
   readonly wasKilled?: boolean;
 }
 
@@ -39,6 +35,14 @@ function wordsOf({ stdout, stderr, problem = "" }: PluginReply): string {
   const error = errorSchema.safeParse(parseJson(stdout)).data;
   const said = error ? [error.msg, error.details || []] : [problem, stderr.trim() || stdout.trim() || []];
   return said.flat().join("; ").replace(/\s+/g, " ").slice(0, LONGEST_COMPLAINT);
+}
+
+export const AFTER_THE_OTHERS = "Mend the other failures first, if there are any.";
+
+function failureOf({ winner }: Chain, verb: "ADD" | "DEL", { type }: Plugin, reply: PluginReply): Finding {
+  const effect = `no pod can ${verb === "ADD" ? "start" : "end"} with ${winner.file}`;
+  const fix = `${AFTER_THE_OTHERS} Otherwise, correct what ${type} names.`;
+  return fail(`${effect}: the plugin ${type} failed at ${verb}: ${wordsOf(reply)}`, fix);
 }
 
 function call(
@@ -68,8 +72,8 @@ export async function addChain(chain: Chain, stop: AbortSignal, kill: AbortSigna
     const reply = await call(chain, "ADD", plugin, result, { seconds: CALL_SECONDS, signal: kill });
     const answer = parseJson(reply.stdout);
     if (reply.problem !== undefined || answer === undefined) {
-      const words = wordsOf({ ...reply, problem: reply.problem ?? "its result is not JSON" });
-      return { result, called, failure: { plugin: plugin.type, words }, wasKilled: reply.wasKilled };
+      const failure = failureOf(chain, "ADD", plugin, { ...reply, problem: reply.problem ?? "its result is not JSON" });
+      return { result, called, failure, wasKilled: reply.wasKilled };
     }
     result = answer;
   }
@@ -80,31 +84,23 @@ export async function addChain(chain: Chain, stop: AbortSignal, kill: AbortSigna
  * Runs in the trial's own netns, whose rules end with it. On the node, the port could be a service's, and portmap would
  * leave its chains and a sysctl behind.
  */
-export async function tryHostPort(
-  chain: Chain,
-  result: unknown,
-  netnsPath: string,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const portmap = chain.winner.conflist.plugins.find(
-    ({ type, capabilities }) => type === "portmap" && capabilities?.portMappings,
-  );
-  if (!portmap) return undefined;
+export async function tryHostPort(chain: Chain, result: unknown, signal: AbortSignal): Promise<Finding[]> {
+  const { plugins } = chain.winner.conflist;
+  const portmap = plugins.find(({ type, capabilities }) => type === "portmap" && capabilities?.portMappings);
+  if (!portmap) return [];
   const runtimeConfig = { portMappings: [{ hostPort: 80, containerPort: 80, protocol: "tcp" }] };
-  const reply = await call(chain, "ADD", { ...portmap, runtimeConfig }, result, {
-    seconds: CALL_SECONDS,
-    signal,
-    netnsPath,
-  });
-  return reply.problem && wordsOf(reply);
+  const limits = { seconds: CALL_SECONDS, signal, netnsPath: chain.env.CNI_NETNS };
+  const reply = await call(chain, "ADD", { ...portmap, runtimeConfig }, result, limits);
+  const message = `no pod with a hostPort can start: portmap failed: ${wordsOf(reply)}`;
+  return reply.problem === undefined ? [] : [warn(message, "Install or repair the iptables or nft that it names.")];
 }
 
 /** Unlike a runtime it goes on after a failure, since nobody will try again. */
-export async function deleteChain(chain: Chain, { called, result, wasKilled }: Added): Promise<PluginFailure[]> {
-  const failures: PluginFailure[] = [];
+export async function deleteChain(chain: Chain, { called, result, wasKilled }: Added): Promise<Finding[]> {
+  const failures: Finding[] = [];
   for (const plugin of called.toReversed()) {
     const reply = await call(chain, "DEL", plugin, result, { seconds: wasKilled ? HURRIED_SECONDS : CALL_SECONDS });
-    if (reply.problem !== undefined) failures.push({ plugin: plugin.type, words: wordsOf(reply) });
+    if (reply.problem !== undefined) failures.push(failureOf(chain, "DEL", plugin, reply));
   }
   return failures;
 }

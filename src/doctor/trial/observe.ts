@@ -1,12 +1,13 @@
 // What the trial's netns has once the plugins have answered.
 import * as z from "zod/mini";
-import { formatAddress, isSameAddress, parseAddress, parseAddressOrCidr, type Address } from "../../core/address.ts";
+import { formatAddress, parseAddress, parseAddressOrCidr, type Address } from "../../core/address.ts";
+import { ToolFailure } from "../../core/errors.ts";
 import { monotonicSeconds, sleep } from "../../host/clock.ts";
 import { askLink, readNodeNetwork } from "../../platform/node-network.ts";
 import { judgeTraffic } from "../checks/pod-traffic.ts";
 import type { Facts } from "../facts/facts.ts";
-import type { Winner } from "../facts/winners.ts";
-import type { Finding } from "../finding.ts";
+import { fail, some, warn, type Finding } from "../finding.ts";
+import { AFTER_THE_OTHERS, type Chain } from "./chain.ts";
 
 export const INTERFACE = "eth0";
 /** A new bridge's IPv6 gateway answers only after duplicate address detection. */
@@ -19,68 +20,62 @@ const resultSchema = z.object({
   ip6: oldAddress,
 });
 
-interface Gateway {
-  readonly address: string;
-  /** The pod has a route through it, or the node is meant to have it. */
-  readonly isUsed: boolean;
-  readonly answer: "yes" | "no" | "not asked";
-}
-
 export interface Observed {
   readonly addresses: readonly string[];
-  /** Those of them that the interface does not have. */
-  readonly missing: readonly string[];
-  readonly gateways: readonly Gateway[];
-  /** What is wrong with the node's routes to it. */
-  readonly traffic: readonly Finding[];
+  readonly faults: readonly Finding[];
+  /** Such as "its gateway 10.1.0.1 answered". */
+  readonly remarks: readonly string[];
 }
 
-async function askGateway(address: Address, netnsPath: string, stop: AbortSignal): Promise<Gateway["answer"]> {
+/** Undefined when it cannot be asked, as with an old iproute2. */
+async function gatewayAnswers(address: Address, netnsPath: string, stop: AbortSignal): Promise<boolean | undefined> {
   try {
     const end = monotonicSeconds() + GATEWAY_SECONDS;
     while (!(await askLink(address, INTERFACE, netnsPath))) {
-      if (monotonicSeconds() > end || stop.aborted) return "no";
+      if (monotonicSeconds() > end || stop.aborted) return false;
       await sleep(0.05);
     }
-    return "yes";
-  } catch {
-    // An old iproute2 cannot ask.
-    return "not asked";
+    return true;
+  } catch (error) {
+    if (error instanceof ToolFailure) return undefined;
+    throw error;
   }
 }
 
-export async function observe(
-  facts: Facts,
-  winner: Winner,
-  result: unknown,
-  netnsPath: string,
-  stop: AbortSignal,
-): Promise<Observed> {
+export async function observe(facts: Facts, chain: Chain, result: unknown, stop: AbortSignal): Promise<Observed> {
+  const [{ file, conflist }, netnsPath] = [chain.winner, chain.env.CNI_NETNS];
   const { ips, ip4, ip6 } = resultSchema.safeParse(result).data ?? {};
-  const given = [
-    ...(ips ?? []),
-    ...[ip4, ip6].flatMap((old) => (old ? { address: old.ip, gateway: old.gateway } : [])),
-  ];
+  const old = [ip4, ip6].flatMap((each) => (each ? { address: each.ip, gateway: each.gateway } : []));
+  const given = [...(ips ?? []), ...old];
   const { interfaces, routes } = await readNodeNetwork(netnsPath);
   const carried = interfaces.find(({ name, isUp }) => name === INTERFACE && isUp)?.addresses ?? [];
-  const addresses = given.flatMap(({ address }) => parseAddressOrCidr(address) ?? []);
-  const missing = addresses.filter((address) => !carried.some((cidr) => isSameAddress(cidr.address, address)));
+  const addresses = given.flatMap(({ address }) => parseAddressOrCidr(address) ?? []).map(formatAddress);
+  const missing = addresses.filter((text) => !carried.some(({ address }) => formatAddress(address) === text));
+  if (addresses.length === 0 || missing.length > 0) {
+    const fault =
+      missing.length > 0
+        ? `report ${some(missing)}, which is not on the pod's interface`
+        : "succeed, but give a pod no address";
+    const fix = `${AFTER_THE_OTHERS} Otherwise, look at the plugins of ${file}.`;
+    return { addresses, faults: [fail(`the plugins of ${file} ${fault}`, fix)], remarks: [] };
+  }
 
-  const network = facts.podNetworks().values.find(({ name }) => name === winner.conflist.name);
+  const network = facts.podNetworks().values.find(({ name }) => name === conflist.name);
+  const named = new Map(addresses.map((address) => [address, `a new pod's ${address}`]));
+  const faults = network ? await judgeTraffic(network, named) : [];
+  const remarks: string[] = [];
   const routers = routes.flatMap(({ gateway, device }) =>
     gateway && device === INTERFACE ? formatAddress(gateway) : [],
   );
-  const gateways: Gateway[] = [];
-  for (const text of missing.length > 0
-    ? []
-    : new Set([...given.flatMap(({ gateway }) => gateway ?? []), ...routers])) {
-    const address = parseAddress(text);
-    const isUsed = network?.isRouted || routers.includes(text);
+  for (const text of new Set([...given.flatMap(({ gateway }) => gateway ?? []), ...routers])) {
+    const [address, isUsed] = [parseAddress(text), network?.isRouted || routers.includes(text)];
     // host-local reports a gateway for every subnet, even one that has none.
-    if (!address || !(isUsed || JSON.stringify(winner.conflist).includes(`"${text}"`))) continue;
-    gateways.push({ address: text, isUsed, answer: await askGateway(address, netnsPath, stop) });
+    if (!address || !(isUsed || JSON.stringify(conflist).includes(`"${text}"`))) continue;
+    const answers = await gatewayAnswers(address, netnsPath, stop);
+    const message = `a sandbox got ${some(addresses)} with ${file}, but its gateway ${text} does not answer`;
+    const fix = `${AFTER_THE_OTHERS} Otherwise, correct the "gateway", or the link to it. A bridge has the gateway only with "isGateway": true.`;
+    if (answers === false) faults.push((isUsed ? fail : warn)(message, fix));
+    else remarks.push(`its gateway ${text} ${answers ? "answered" : "could not be asked"}`);
   }
-  const named = new Map(addresses.map((address) => [address, `a new pod's ${formatAddress(address)}`]));
-  const traffic = network && missing.length === 0 ? await judgeTraffic(network, named) : [];
-  return { addresses: addresses.map(formatAddress), missing: missing.map(formatAddress), gateways, traffic };
+  return { addresses, faults, remarks };
 }

@@ -13,7 +13,8 @@ import { readInterfaces, type Interface } from "../../host/net/interfaces.ts";
 import { hasLostMac } from "../../platform/node-network.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { Winner } from "../facts/winners.ts";
-import { addChain, deleteChain, tryHostPort, type PluginFailure } from "./chain.ts";
+import { ok, orElse, skipped, some, type Finding } from "../finding.ts";
+import { addChain, deleteChain, tryHostPort } from "./chain.ts";
 import { watchFiles } from "./leftovers.ts";
 import { openTrialNetns } from "./sandbox.ts";
 import { INTERFACE, observe, type Observed } from "./observe.ts";
@@ -21,13 +22,6 @@ import { INTERFACE, observe, type Observed } from "./observe.ts";
 /** After Ctrl-C, a plugin gets this long to finish by itself. */
 const GRACE_SECONDS = 2;
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-
-export interface Trial extends Observed {
-  readonly addFailure: PluginFailure | undefined;
-  readonly hostPortProblem: string | undefined;
-  readonly delFailures: readonly PluginFailure[];
-  readonly wasInterrupted: boolean;
-}
 
 const warnOfLeftover = (error: unknown): void =>
   logLine(`the trial may have left something behind: ${messageOf(error)}`);
@@ -60,7 +54,7 @@ async function restoreMacs(before: readonly Interface[]): Promise<void> {
   }
 }
 
-async function addAndDelete(facts: Facts, winner: Winner, stop: AbortSignal, kill: AbortSignal): Promise<Trial> {
+async function addAndDelete(facts: Facts, winner: Winner, stop: AbortSignal, kill: AbortSignal): Promise<Finding[]> {
   const { root } = facts;
   const id = randomBytes(32).toString("hex");
   const tidyFiles = watchFiles(root, winner.conflist, id);
@@ -75,32 +69,33 @@ async function addAndDelete(facts: Facts, winner: Winner, stop: AbortSignal, kil
     CNI_ARGS: `IgnoreUnknown=1;K8S_POD_NAMESPACE=${PROGRAM};K8S_POD_NAME=doctor-try-${id.slice(0, 8)}`,
   };
   const chain = { root, winner, env };
-  let observed: Observed = { addresses: [], missing: [], gateways: [], traffic: [] };
-  let hostPortProblem: string | undefined;
-  let delFailures: PluginFailure[];
+  let observed: Observed = { addresses: [], faults: [], remarks: [] };
   try {
     const added = await addChain(chain, stop, kill);
+    const faults = added.failure ? [added.failure] : [];
     try {
       if (!added.failure && !stop.aborted) {
-        observed = await observe(facts, winner, added.result, netns.path, stop);
-        hostPortProblem = await tryHostPort(chain, added.result, netns.path, kill);
+        observed = await observe(facts, chain, added.result, stop);
+        faults.push(...observed.faults, ...(await tryHostPort(chain, added.result, kill)));
       }
     } finally {
-      delFailures = await deleteChain(chain, added);
+      const failures = await deleteChain(chain, added);
+      if (!added.failure) faults.push(...failures);
     }
-    return { ...observed, addFailure: added.failure, hostPortProblem, delFailures, wasInterrupted: stop.aborted };
+    if (stop.aborted) return [skipped("the trial was interrupted", "Let it finish.")];
+    const said = [`a sandbox got ${some(observed.addresses)} with ${winner.file}`, ...observed.remarks];
+    return orElse(faults, ok(`${said.join(", ")}, and it was removed`));
   } finally {
     await deleteVeths(netns.path).catch(warnOfLeftover);
     await restoreMacs(linksBefore).catch(warnOfLeftover);
     // Or the node would send the address's next owner's packets to the trial's MAC.
     for (const address of observed.addresses) await ip(["neigh", "flush", "to", address]).catch(warnOfLeftover);
-    await netns.close();
-    tidyFiles();
+    await netns.close().then(tidyFiles).catch(warnOfLeftover);
   }
 }
 
 /** A signal ends the process only once the trial has been cleared away. */
-export async function runTrial(facts: Facts, winner: Winner): Promise<Trial> {
+export async function runTrial(facts: Facts, winner: Winner): Promise<Finding[]> {
   const [stop, kill] = [new AbortController(), new AbortController()];
   let received: NodeJS.Signals | undefined;
   const onSignal = (signal: NodeJS.Signals): void => {

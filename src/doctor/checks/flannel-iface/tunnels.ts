@@ -4,7 +4,7 @@ import { messageOf } from "../../../core/errors.ts";
 import type { Interface } from "../../../host/net/interfaces.ts";
 import { readTunnelSource, type NodeNetwork } from "../../../platform/node-network.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { fail, ok, shellWord, toolFailed, unreadable, warn, type Finding } from "../../finding.ts";
+import { fail, ok, shellWord, toolFailed, unread, warn, type Finding } from "../../finding.ts";
 import { describeAddresses, holderOf } from "../../facts/surroundings.ts";
 import { restartFlanneld } from "../../advice.ts";
 
@@ -34,31 +34,25 @@ export async function judgeTunnels(facts: Facts, network: NodeNetwork): Promise<
       : hasFlannel || facts.winners().values.length === 0;
   const restart = restartFlanneld(facts);
 
-  const missing = wanted
+  const findings = wanted
     .filter(({ name }) => hasFlannel && !tunnels.some((tunnel) => tunnel.name === name))
-    .map(({ name, source }) =>
-      fail(
-        `the VXLAN device ${name} is missing, though ${source} asks for it, so other nodes' pods are out of reach`,
-        `To make it, ${restart}.`,
-      ),
-    );
-  const sources = new Map<Interface, Address | undefined>();
-  const unread: Finding[] = [];
+    .map(({ name, source }) => `the VXLAN device ${name} is missing, though ${source} asks for it`)
+    .map((fault) => fail(`${fault}, so other nodes' pods are out of reach`, `To make it, ${restart}.`));
   for (const tunnel of tunnels) {
-    try {
-      sources.set(tunnel, await readTunnelSource(tunnel.name));
-    } catch (error) {
-      unread.push(toolFailed(`the address that ${tunnel.name} sends from is not known: ${messageOf(error)}`));
+    const { name } = tunnel;
+    const source = await readTunnelSource(name).catch((error: unknown) => {
+      findings.push(toolFailed(`the address that ${name} sends from is not known: ${messageOf(error)}`));
+      return undefined;
+    });
+    const [subject, fault] = [`the VXLAN device ${name}`, tunnelFault(network, tunnel, source)];
+    const [isFlannels, remove] = [name.startsWith("flannel"), `Run \`ip link delete ${shellWord(name)}\``];
+    if (fault === undefined) {
+      if (isFlannels) findings.push(ok(`${subject} is up, and has an address`));
+    } else if (isFlannels && isInUse(name)) {
+      findings.push(fail(`${subject} ${fault}`, `${remove}. To make it anew, ${restart}.`));
+    } else {
+      findings.push(warn(`${subject} ${fault}`, `${remove}. If it is still needed, restart the program that made it.`));
     }
   }
-  const judged = tunnels.flatMap((tunnel) => {
-    const isFlannels = tunnel.name.startsWith("flannel");
-    const [subject, fault] = [`the VXLAN device ${tunnel.name}`, tunnelFault(network, tunnel, sources.get(tunnel))];
-    if (fault === undefined) return isFlannels ? [ok(`${subject} is up, and has an address`)] : [];
-    const remove = `Run \`ip link delete ${shellWord(tunnel.name)}\``;
-    return isFlannels && isInUse(tunnel.name)
-      ? [fail(`${subject} ${fault}`, `${remove}. To make it anew, ${restart}.`)]
-      : [warn(`${subject} ${fault}`, `${remove}. If it is still needed, restart the program that made it.`)];
-  });
-  return [...missing, ...judged, ...unread, ...netConfs.errors.map((error) => unreadable(error, "warn"))];
+  return [...findings, ...unread(netConfs.errors, "warn")];
 }

@@ -2,7 +2,7 @@
 import fs from "node:fs";
 import { quote } from "../../../core/text.ts";
 import { CNI_VERSIONS, PROGRAM } from "../../../core/versions.ts";
-import { bestEffort, underRoot } from "../../../host/files.ts";
+import { underRoot } from "../../../host/files.ts";
 import { REQUIRED_TOOLS, SYSTEM_FOLDERS } from "../../../host/find-tool.ts";
 import { findProgram } from "../../../platform/plugin-folders.ts";
 import { installAdvice } from "../../advice.ts";
@@ -47,7 +47,7 @@ async function judgeOurs(
 
 function judgeTheirs(root: string, winner: Winner, program: CalledProgram, all: readonly CalledProgram[]): Finding[] {
   const { file, cniVersions } = program;
-  if (bestEffort(() => fs.statSync(underRoot(root, file)).size) === 0) {
+  if (fs.statSync(underRoot(root, file)).size === 0) {
     return [fail(`${file} is empty, so no pod can start`, `Put it back: ${REINSTALL}`)];
   }
   // containerd never asks, so a plugin that lacks only this verb works.

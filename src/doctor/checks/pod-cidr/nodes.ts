@@ -2,13 +2,12 @@
 import { spanOf, type Cidr } from "../../../core/address.ts";
 import { cidrsOverlap, formatSubnet, isSameSubnet, isWithin } from "../../../core/subnets.ts";
 import { plural } from "../../../core/text.ts";
-import { bestEffort } from "../../../host/files.ts";
 import { PLATFORMS } from "../../../host/known-paths.ts";
 import { takesNodeSubnets } from "../../../platform/formats/conflist.ts";
 import type { ClusterNode } from "../../../platform/formats/node-list.ts";
 import { restartFlanneld } from "../../advice.ts";
 import type { Facts } from "../../facts/facts.ts";
-import { fail, ok, orElse, shellWord, skipped, some, unreadable, warn, type Finding } from "../../finding.ts";
+import { fail, ok, orElse, shellWord, skipped, some, unread, warn, type Finding } from "../../finding.ts";
 import type { PodNetwork } from "../../facts/pod-networks.ts";
 import { flagSetting, launchesOf } from "../../facts/settings.ts";
 import { findThisNode } from "../../facts/this-node.ts";
@@ -20,7 +19,7 @@ const listed = (cidrs: readonly Cidr[]): string => cidrs.map(formatSubnet).join(
 
 /** The flags that kube-controller-manager still needs to give out podCIDRs. Undefined when it is not on this node. */
 function flagsLacking(facts: Facts): string[] | undefined {
-  if (bestEffort(facts.k3s)?.launch) return [];
+  if (facts.k3s?.launch) return [];
   const launch = launchesOf(facts.root, "kube-controller-manager").values.at(-1);
   const allocates = launch?.words.findLast((word) => /^--?allocate-node-cidrs(=|$)/.test(word));
   return (
@@ -139,6 +138,6 @@ export async function checkNodes(facts: Facts, nodes: readonly ClusterNode[]): P
   ];
   return [
     ...orElse(faults, ok(`each node has a podCIDR of its own (${plural(nodes.length, "node")})`)),
-    ...(await againstThisNode(facts).catch((error: unknown) => [unreadable(error)])),
+    ...(await againstThisNode(facts).catch((error: unknown) => unread([error]))),
   ];
 }
