@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
-import { CONFLIST, writeFlannelConfig } from "../testbed/containerd.js";
+import { writeFlannelConfig } from "../testbed/containerd.js";
 import { PLUGIN_FOLDER } from "../testbed/disk.js";
 import { IS_SOAK, needs } from "../testbed/needs.js";
 import { deleteNetns, rangeOf, TestNetwork } from "../testbed/network.js";
@@ -52,13 +52,12 @@ async function assertWorks(t, command, version) {
   const pluginsBefore = node.list(PLUGIN_FOLDER);
   writeFlannelConfig(node);
   await node.sh('"$1" install flannel', command);
-  assert.match(node.read(CONFLIST), /"host-local-gc"/);
-  assert.deepEqual(node.list(PLUGIN_FOLDER), [...pluginsBefore, "host-local-gc"].sort());
-  assert.ok(fs.lstatSync(node.path(PLUGIN)).isFile());
+  assert.deepEqual(node.list(PLUGIN_FOLDER), [...pluginsBefore, "host-local-gc", "host-local.stock"].sort());
+  for (const file of [PLUGIN, `${PLUGIN_FOLDER}/host-local`]) assert.ok(fs.lstatSync(node.path(file)).isFile(), file);
 
   // What was installed stands alone: the package is gone, and nothing is on the path.
   fs.rmSync(path.resolve(fs.realpathSync(command), "../.."), { recursive: true });
-  const runtime = { env: { PATH: "/nowhere", NODE_OPTIONS: "--require /no/such/file.js" } };
+  const runtime = { type: "host-local", env: { PATH: "/nowhere", NODE_OPTIONS: "--require /no/such/file.js" } };
   const second = await network.addSandbox("second", runtime);
   await deleteNetns(node, second);
   const third = await network.addSandbox("third", runtime);

@@ -38,7 +38,6 @@ const buildNext = (t) =>
 export async function testRollouts(t, { cluster, network, release, overlays, step, scale }) {
   const { node, containerd } = cluster;
   const [last, next] = [buildLastRelease(t), buildNext(t)];
-  const stockConflist = node.read(CONFLIST);
   await node.sh('cp -P "$1/host-local" /var/tmp/host-local', PLUGIN_FOLDER);
 
   /** The version of the program that the runtime's config leads to. */
@@ -92,7 +91,7 @@ export async function testRollouts(t, { cluster, network, release, overlays, ste
       ]);
     const before = await identity();
     await assertSwitches(VERSION, async () => {
-      node.write(CONFLIST, stockConflist);
+      // As an upgrade of the CNI plugins' package does.
       await node.sh('cp -P --remove-destination /var/tmp/host-local "$1"', PLUGIN_FOLDER);
       await eventually("the plugin to serve again", async () => (await serving()) === VERSION);
     });

@@ -14,6 +14,7 @@ import { bootClusterNode, eventually, machineSettings, OURS } from "./cluster-no
 import { testRollouts } from "./cluster-rollouts.js";
 
 const PLUGIN = `${PLUGIN_FOLDER}/host-local-gc`;
+const HOST_LOCAL = `${PLUGIN_FOLDER}/host-local`;
 
 /** Five pods fill a /29. They do not run as root, so that reading their processes takes a capability. */
 const WORKLOAD = {
@@ -79,6 +80,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl", "helm")
   fs.rmSync(node.path(PLUGIN));
   writeFlannelConfig(node, { subnet: "10.1.42.1/29" });
   const conflistBefore = node.read(CONFLIST);
+  const stockBefore = fs.readlinkSync(node.path(HOST_LOCAL));
   let ghosts;
 
   await step("runs five pods under host-local", async () => {
@@ -113,7 +115,7 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl", "helm")
     assert.equal(new Set([...namespacesOf(owners), ...namespacesOf(ghosts)]).size, 10);
     assert.equal(namespacesOf(owners).length, 5);
     for (const address of addresses) assert.ok(await answersPing(node, address), address);
-    await node.sh('cmp "$1" "$2"', PLUGIN, executable);
+    for (const file of [PLUGIN, HOST_LOCAL]) await node.sh('cmp "$1" "$2"', file, executable);
     assert.doesNotMatch(await cluster.kubectl("logs", ...OURS, "-c", "install"), /cannot/);
   });
 
@@ -170,11 +172,10 @@ test("a one-node cluster", needs(...CONTAINERD, "kubernetes", "kubectl", "helm")
     await cluster.rollOut(`${DAEMONSET}/uninstall`);
     await cluster.kubectl("delete", "-k", `${DAEMONSET}/uninstall`);
     assert.deepEqual(JSON.parse(node.read(CONFLIST)), JSON.parse(conflistBefore));
+    assert.equal(fs.readlinkSync(node.path(HOST_LOCAL)), stockBefore);
+    assert.equal(node.exists(PLUGIN), false);
     await scale(0);
     await scale(2);
-    for (const [id] of Object.values(network.leases()).map((lease) => lease.split("\r\n"))) {
-      assert.equal(JSON.parse(node.read(`/var/lib/cni/flannel/${id}`)).ipam.type, "host-local");
-    }
   });
 
   await testRollouts(t, { cluster, network, release, overlays: DAEMONSET, step, scale });
