@@ -5,7 +5,17 @@ import { needsContainerd } from "../containerd/flannel-node.js";
 import { Containerd } from "../testbed/containerd.js";
 import { EXECUTABLE, PLUGIN_FOLDER } from "../testbed/disk.js";
 import { partPath } from "../testbed/parts.js";
-import { assertRefused, bootLayout, KubeFlannel, NEEDS, otherBuild, placeContainerd, succeed } from "./layouts.js";
+import {
+  assertRefused,
+  bootLayout,
+  K3s,
+  KubeFlannel,
+  Microk8s,
+  NEEDS,
+  otherBuild,
+  placeContainerd,
+  succeed,
+} from "./layouts.js";
 
 const STOCK = partPath("plugins", "usr/lib/cni/host-local");
 const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
@@ -62,6 +72,16 @@ test(
     assert.equal(await node.sh('tail -c 6 "$1"; ls "$1"*', hostLocal), `third\n${hostLocal}`);
   },
 );
+
+for (const Kind of [Microk8s, K3s]) {
+  test(`--as-host-local takes the folder of a stopped ${Kind.platform}, not a spare /opt/cni/bin`, NEEDS, async (t) => {
+    const layout = await bootLayout(t, Kind);
+    const { executable, steps } = await succeed(layout.node, "install", "--as-host-local");
+    assert.equal(executable, layout.hostLocal);
+    assert.equal(await layout.servingIpam(), "host-local-gc");
+    assert.equal(/again after each refresh/.test(steps.join()), Kind === Microk8s);
+  });
+}
 
 test("a host-local that is damaged does not replace the stock one that was kept", NEEDS, async (t) => {
   const { node, hostLocal } = await packagedNode(t);

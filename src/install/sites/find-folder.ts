@@ -64,5 +64,6 @@ export async function folderForConflist(root: string, file: string): Promise<str
 export async function folderForAnyNetwork(root: string): Promise<string> {
   if (hasPlugin(root, OWN_PLUGIN_FOLDER, HOST_LOCAL)) return OWN_PLUGIN_FOLDER;
   const hasConfig = (folder: string): boolean => configFilesIn(root, folder).length > 0;
-  return (await readersFolder(root, hasConfig, HOST_LOCAL)) ?? usualFolderWith(root, HOST_LOCAL, undefined);
+  const bundled = [PLATFORMS.microk8s.configFolder, PLATFORMS.k3s.configFolder].find(hasConfig) ?? "";
+  return (await readersFolder(root, hasConfig, HOST_LOCAL)) ?? usualFolderWith(root, HOST_LOCAL, homeOf(bundled));
 }

@@ -1,7 +1,8 @@
 // Finds the platform that a run is about.
 import path from "node:path";
 import { configFilesIn } from "../../platform/conflists.ts";
-import { PLATFORMS, PLUGIN_FOLDERS, type PlatformName } from "../../host/known-paths.ts";
+import { MICROK8S_HOME, PLATFORMS, PLUGIN_FOLDERS, type PlatformName } from "../../host/known-paths.ts";
+import { targetOf } from "../../platform/node-files.ts";
 import { isOursAsHostLocal, OWN_PLUGIN_FOLDER } from "../../platform/plugin-folders.ts";
 import { readReceipt } from "../receipt.ts";
 import type { Settings } from "../settings.ts";
@@ -39,12 +40,14 @@ function platformBehind(root: string, name: PlatformName): PlatformName {
 
 /** Any node at all. `folder` is where the name is known to have been taken. */
 function anyNetworkSite(root: string, folder?: string): Site {
+  const isSnaps = (inUse: string): boolean => targetOf(root, inUse).startsWith(`${targetOf(root, MICROK8S_HOME)}/`);
+  const step = "Run install again after each refresh of the microk8s snap, which brings the stock host-local back.";
   return {
     platform: "host-local",
     takesName: true,
     takesFirstConfig: false,
     pluginFolder: async () => folder ?? folderForAnyNetwork(root),
-    planInstall: () => ({ edits: [], steps: [] }),
+    planInstall: (_, __, inUse) => ({ edits: [], steps: isSnaps(inUse) ? [step] : [] }),
     planUninstall: () => ({ edits: [], steps: [] }),
   };
 }
