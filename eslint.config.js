@@ -4,10 +4,10 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 // A layer may import only the layers after it.
-const LAYERS = "cli doctor cni install operator platform ipam reclaim store host rules core".split(" ");
+const LAYERS = "cli doctor cni install operator platform sweep ipam store host rules core".split(" ");
 const PURE_LAYERS = ["rules", "core"];
-// The plugin runs on every pod start, and reads none of a platform's own files.
-const NOT_FOR_THE_PLUGIN = ["install", "operator", "platform"];
+// The plugin runs on every pod start, reads none of a platform's own files, and leaves sweeping to a child process.
+const NOT_FOR_THE_PLUGIN = ["install", "operator", "platform", "sweep"];
 
 function layerRule(layer, index) {
   const barred = [...LAYERS.slice(0, index), ...(layer === "cni" ? NOT_FOR_THE_PLUGIN : [])];

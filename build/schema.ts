@@ -19,7 +19,7 @@ const DESCRIPTIONS: Record<keyof typeof ipamSchema.shape, string> = {
   reclaim: "dry-run logs what would be freed; off never sweeps.",
   gracePeriod: "Seconds for which a sandbox with no process may still be starting.",
   runtimeEndpoint: "The CRI socket. By default it is discovered.",
-  lockTimeout: "Seconds to wait for locks, before error 11.",
+  lockTimeout: "Seconds for which the holder of a lock may be stuck, before error 11.",
   probe: "When to ask the link whether an address is in use: in doubt, before each address is given, or never.",
   statusWhenFull:
     'STATUS on a full range: "fail" is code 50, "ready" succeeds, "auto" is ready only for a CRI runtime.',

@@ -1,10 +1,13 @@
 // With CNI_COMMAND set this is the plugin, under any file name. Without, it is the operator's command.
+// The plugin also starts it as the sweeper, and a sweep as its reader of /proc.
 import { readStdin } from "./cni/call.ts";
 import { errorAnswer, runPlugin, type Answer } from "./cni/plugin.ts";
 import { openHost } from "./host/host.ts";
 import { logLine, writeStdout } from "./host/output.ts";
 import { correctExecPath } from "./host/portable.ts";
 import { READER_VARIABLE, runReader } from "./host/proc/reader-child.ts";
+import { SWEEPER_VARIABLE } from "./host/sweeper-process.ts";
+import { runSweeper } from "./sweep/sweeper.ts";
 
 function answer({ stdout, exitCode }: Answer): never {
   writeStdout(stdout);
@@ -16,6 +19,10 @@ export async function main(): Promise<void> {
   if (process.env[READER_VARIABLE]) {
     runReader();
     return;
+  }
+  if (process.env[SWEEPER_VARIABLE]) {
+    await runSweeper();
+    process.exit(0);
   }
   if (process.env.CNI_COMMAND) {
     // The plugin never shows a stack trace, and a busy lock throws often.

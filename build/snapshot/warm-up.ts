@@ -2,31 +2,40 @@
 import fs from "node:fs";
 import { runPlugin } from "../../src/cni/plugin.ts";
 import { sleep } from "../../src/host/clock.ts";
-import { openHost, type Host } from "../../src/host/host.ts";
 import { forgetSelf } from "../../src/host/proc/identity.ts";
+import { openSweepHost, type SweepHost } from "../../src/host/sweep-host.ts";
+import type { Sweeper } from "../../src/host/sweeper-process.ts";
 import { HEARTBEAT_SECONDS } from "../../src/store/lock/lock-owner.ts";
 import { tryLock } from "../../src/store/lock/lock.ts";
 import { storePaths } from "../../src/store/paths.ts";
+import { serveRequest } from "../../src/sweep/sweeper.ts";
 import { dropCompiledCode, rehearseNodeStart } from "./node-internals.ts";
 
 const NAME = "warm-up";
 const KEYS = { sticky: true, reuse: "longest-idle" };
 
-/** The first ADD makes an inventory, which has no business with the machine that builds. */
-function emptyNode(): Host {
+/** The first ADD makes an inventory, which has no business with the machine that builds. It is made in this process. */
+function emptyNode(): SweepHost {
   const scan = { processes: [], threads: new Map(), problem: undefined, wordsProblem: undefined };
-  const host: Host = {
-    ...openHost(),
-    limitedBy: () => host,
+  const host: SweepHost = {
+    ...openSweepHost(),
     scanProcesses: () => Promise.resolve(scan),
     addressesSeenBy: () => Promise.resolve(new Map()),
     findNetnsHolders: () => Promise.resolve({ holders: [], problem: undefined }),
     nodeLinks: () => Promise.resolve([]),
-    readCache: () => ({ entries: [], problems: new Map() }),
+    readCache: () => ({ entries: [], chainedDels: new Map(), problems: new Map() }),
     criSocketsOf: () => [],
+    removeAbandonedProbes: () => Promise.resolve(),
     // A snapshot cannot hold a socket.
     isNodeAddress: () => false,
     forgetNeighbours: () => Promise.resolve(),
+    startSweeper({ input }) {
+      const sweeper: Sweeper = {
+        result: undefined,
+        ended: serveRequest(host, input, (message) => (sweeper.result = message)),
+      };
+      return sweeper;
+    },
   };
   return host;
 }
@@ -69,6 +78,7 @@ export async function warmUp(): Promise<void> {
     forgetSelf();
   }
   // Node remembers when its next timer is due, even a cancelled one. Frozen in the snapshot, that date would keep
-  // any later timer from being scheduled, so the lock's cancelled heartbeats have to fall due first.
-  await sleep(HEARTBEAT_SECONDS);
+  // any later timer from being scheduled, so the lock's cancelled heartbeats and the ADD's
+  // wait for its sweep have to fall due first.
+  await sleep(2 * HEARTBEAT_SECONDS);
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { plural } from "../core/text.ts";
 import { describeTally } from "../rules/verdict.ts";
-import { inspect } from "../reclaim/judge.ts";
+import { inspect } from "../sweep/look.ts";
 import type { Session } from "../store/session.ts";
 import { isHeld, rememberedPods, sortedByAddress, totalCapacity, usageOf, type RangeUsage } from "../operator/usage.ts";
 import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
@@ -25,9 +25,9 @@ interface Listed {
 }
 
 async function listNetwork(session: Session): Promise<Listed> {
-  const assessment = await inspect(session);
-  const judgements = sortedByAddress(assessment.judgements.filter(isHeld));
-  warnOfPartialView(session, assessment.problem);
+  const { plan } = await inspect(session);
+  const judgements = sortedByAddress(plan.judgements.filter(isHeld));
+  warnOfPartialView(session, plan.problem);
   const leases = judgements.map((judgement) => {
     const view = viewOf(session.host, judgement);
     return judgement.lease.file

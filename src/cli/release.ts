@@ -2,10 +2,11 @@ import type { Command } from "commander";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { nearestName, quote } from "../core/text.ts";
 import { logLine } from "../host/output.ts";
-import { inspect, type Assessment, type Judgement } from "../reclaim/judge.ts";
-import { objectionTo, releaseByHand } from "../operator/release-by-hand.ts";
+import type { Judgement } from "../rules/plan.ts";
+import { inspect, type Look } from "../sweep/look.ts";
+import { objectionOfLink, objectionTo, releaseByHand } from "../operator/release-by-hand.ts";
 import type { Session } from "../store/session.ts";
-import { describeLease } from "../reclaim/sweep-log.ts";
+import { describeLease } from "../sweep/report.ts";
 import { isHeld } from "../operator/usage.ts";
 import { viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
@@ -22,7 +23,7 @@ import { paint, print, printJson } from "./shared/terminal.ts";
 
 interface Target {
   readonly session: Session;
-  readonly assessment: Assessment;
+  readonly look: Look;
   readonly judgement: Judgement;
 }
 
@@ -33,8 +34,8 @@ interface Released extends LeaseView {
 }
 
 async function allLeases(session: Session): Promise<Target[]> {
-  const assessment = await inspect(session);
-  return assessment.judgements.filter(isHeld).map((judgement) => ({ session, assessment, judgement }));
+  const look = await inspect(session, { entersAll: true });
+  return look.plan.judgements.filter(isHeld).map((judgement) => ({ session, look, judgement }));
 }
 
 function select(leases: readonly Target[], text: string): Target[] {
@@ -58,10 +59,10 @@ function select(leases: readonly Target[], text: string): Target[] {
 }
 
 /** Resolves to what was in the way, if the lease stays. */
-async function releaseOne({ session, assessment, judgement }: Target, force: boolean): Promise<string | undefined> {
-  const objection = await objectionTo(assessment, judgement);
+async function releaseOne({ look, judgement }: Target, force: boolean): Promise<string | undefined> {
+  const objection = objectionTo(look, judgement) ?? (await objectionOfLink(look, judgement));
   if (objection !== undefined && !force) return `${objection}; --force deletes its interface and then frees it`;
-  return releaseByHand(session, assessment, judgement, objection !== undefined).then(() => undefined, messageOf);
+  return releaseByHand(look, judgement, objection !== undefined).then(() => undefined, messageOf);
 }
 
 async function release(text: string, options: NetworkOptions & { force?: boolean }): Promise<void> {

@@ -3,10 +3,16 @@ import { plural } from "../core/text.ts";
 import { describeTally } from "../rules/verdict.ts";
 import { listFolder } from "../host/files.ts";
 import { logLine } from "../host/output.ts";
-import { inspect } from "../reclaim/judge.ts";
-import { rehearse, type Outcome } from "../reclaim/outcome.ts";
+import { readCache } from "../host/runtime/cni-cache.ts";
+import type { Judgement } from "../rules/plan.ts";
+import type { SweepRequest } from "../rules/sweep-request.ts";
+import { awaitSweepLock } from "../store/running-sweep.ts";
 import type { Session } from "../store/session.ts";
-import { sweep } from "../reclaim/sweep.ts";
+import { prepareStore } from "../store/transaction.ts";
+import type { Outcome } from "../sweep/ledger.ts";
+import { forSweep, inspect, OPERATORS_LOOK } from "../sweep/look.ts";
+import { describeError, reportedLeases } from "../sweep/report.ts";
+import { sweep } from "../sweep/sweep.ts";
 import { sortedByAddress } from "../operator/usage.ts";
 import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
@@ -30,52 +36,90 @@ interface Swept {
   readonly dryRun: boolean;
   readonly freed: readonly LeaseView[];
   readonly kept: readonly LeaseView[];
+  /** What could not be torn down, of the leases that were freed all the same. */
+  readonly errors: readonly string[];
 }
 
-async function sweepAsDryRun(session: Session): Promise<Outcome[]> {
-  const assessment = await inspect(session);
-  warnOfPartialView(session, assessment.problem);
-  return rehearse(assessment, { occasion: "request", mode: session.network.reclaim === "off" ? "off" : "on" });
+interface Row extends Judgement {
+  readonly outcome: Outcome;
+  readonly obstacle: string | undefined;
 }
 
-async function sweepForReal(session: Session, onProgress: (step: string) => void): Promise<readonly Outcome[]> {
-  const options = { caller: { kind: "operator" }, occasion: "request", mode: "on", onProgress } as const;
-  // The report says all that the log would.
-  const { outcomes, problem } = await sweep({ ...session, log: () => undefined }, options);
-  warnOfPartialView(session, problem);
-  if (outcomes.some(({ hasFailed }) => hasFailed)) markFailed();
-  return outcomes;
+interface Result {
+  readonly rows: readonly Row[];
+  readonly errors: readonly string[];
 }
 
-async function sweepNetwork(session: Session, wantsDryRun: boolean): Promise<Swept> {
+async function sweepAsDryRun(session: Session, request: SweepRequest): Promise<Result> {
+  const reclaim = session.network.reclaim === "off" ? "off" : "on";
+  const { plan } = await inspect({ ...session, network: { ...session.network, reclaim } }, request);
+  warnOfPartialView(session, plan.problem);
+  const leases = [...plan.judgements, ...plan.displaced.filter(({ action }) => action.kind === "free")];
+  const toRow = (lease: Judgement): Row => ({
+    ...lease,
+    outcome: lease.action.kind === "free" ? "freed" : "kept",
+    obstacle: lease.action.obstacle,
+  });
+  return { rows: leases.map(toRow), errors: [] };
+}
+
+async function sweepForReal(session: Session, request: SweepRequest): Promise<Result> {
+  prepareStore(session.paths);
+  const lock = await awaitSweepLock(session);
+  // The result says all that the log would.
+  const quietly = forSweep({ ...session, log: () => undefined });
+  const { looks, last } = await sweep(quietly, lock, { ...request, scope: "reclaim" }).finally(() => lock.release());
+  warnOfPartialView(session, last.plan.problem);
+  const rows = looks.flatMap(({ plan, ledger }) =>
+    reportedLeases(plan, ledger)
+      .map((lease): Row => ({
+        ...lease,
+        outcome: ledger.outcomeOf(lease),
+        obstacle: ledger.obstacleTo(lease)?.message ?? lease.action.obstacle,
+      }))
+      .filter(({ outcome }) => outcome === "freed" || (ledger === last.ledger && outcome !== "forgotten")),
+  );
+  const listed = new Set(reportedLeases(last.plan, last.ledger));
+  const errors = looks.flatMap((look) =>
+    look.ledger.errors
+      .filter(({ keepsLease, lease }) => !keepsLease || (look === last && !listed.has(lease)))
+      .map((error) => describeError(look, error)),
+  );
+  errors.forEach((error) => logLine(error));
+  if (errors.length + last.ledger.errors.length > 0) markFailed();
+  return { rows, errors };
+}
+
+async function sweepNetwork(session: Session, options: SweepOptions): Promise<Swept> {
   const { host, network, paths } = session;
-  const dryRun = wantsDryRun || network.reclaim === "dry-run";
+  const dryRun = options.dryRun === true || network.reclaim === "dry-run";
   if (network.reclaim !== "on") {
     logLine(`nothing is freed in ${network.name}: its config has "reclaim": "${network.reclaim}"`);
   }
   // A network that has never had a pod is left without a store.
   const isUnused =
-    [listFolder(paths.leases), listFolder(paths.home), host.readCache(network).entries].flat().length === 0;
-  let step = "judging its leases";
-  const progress = setInterval(() => logLine(`${network.name}: ${step}...`), PROGRESS_EVERY_MS);
-  const work =
-    dryRun || isUnused || network.reclaim === "off"
-      ? sweepAsDryRun(session)
-      : sweepForReal(session, (next) => (step = next));
-  const outcomes = sortedByAddress(await work.finally(() => clearInterval(progress)));
-  const view = (outcome: Outcome): LeaseView => {
-    const { obstacle, action, verdict } = outcome;
-    const ofDeleted = {
-      restored: "its deleted file was put back",
-      freed: "it had lost its lease",
-      kept: "its file is deleted",
+    [...listFolder(paths.leases), ...listFolder(paths.home)].length === 0 &&
+    readCache(host.root, network).entries.length === 0;
+  const request: SweepRequest = { ...OPERATORS_LOOK, caller: { kind: "operator", assumesNode: options.assumeNode } };
+  const progress = setInterval(() => logLine(`${network.name}: still sweeping...`), PROGRESS_EVERY_MS);
+  const work = dryRun || isUnused || network.reclaim === "off" ? sweepAsDryRun : sweepForReal;
+  const { rows, errors } = await work(session, request).finally(() => clearInterval(progress));
+  const view = (row: Row): LeaseView => {
+    const { obstacle, outcome, verdict, lease } = row;
+    const ofDeleted =
+      outcome === "restored"
+        ? "its deleted file was put back"
+        : outcome === "freed"
+          ? "it had lost its lease"
+          : "its file is deleted";
+    return {
+      ...viewOf(host, row),
+      reason: [verdict.reason, obstacle ?? [], lease.file ? [] : ofDeleted].flat().join("; "),
     };
-    const notes = [verdict.reason, obstacle ?? [], outcome.lease.file ? [] : ofDeleted[action]];
-    return { ...viewOf(host, outcome), reason: notes.flat().join("; ") };
   };
   const having = (isFreed: boolean): LeaseView[] =>
-    outcomes.filter(({ action }) => (action === "freed") === isFreed).map(view);
-  return { name: network.name, dryRun, freed: having(true), kept: having(false) };
+    sortedByAddress(rows.filter(({ outcome }) => (outcome === "freed") === isFreed)).map(view);
+  return { name: network.name, dryRun, freed: having(true), kept: having(false), errors };
 }
 
 function printSwept({ name, dryRun, freed, kept }: Swept, index: number, isShown: (lease: LeaseView) => boolean): void {
@@ -96,10 +140,11 @@ function printSwept({ name, dryRun, freed, kept }: Swept, index: number, isShown
 
 interface SweepOptions extends NetworkOptions, RepeatOptions {
   readonly dryRun?: boolean;
+  readonly assumeNode?: boolean;
 }
 
 async function sweepOnce(options: SweepOptions): Promise<void> {
-  const networks = await mapNetworks(options, (session) => sweepNetwork(session, options.dryRun ?? false));
+  const networks = await mapNetworks(options, (session) => sweepNetwork(session, options));
   if (options.json) {
     printJson({ networks });
     return;
@@ -116,6 +161,7 @@ export function addSweepCommand(program: Command): void {
     .command("sweep")
     .description("free the leases of dead sandboxes, fencing ghosts first")
     .option("--dry-run", "show what would be freed, and change nothing")
+    .option("--assume-node", "take this container for the node, as after a restart of a kind or k3d node")
     .addOption(everyOption("sweep again at this interval until stopped"));
   addNetworkOptions(command).addOption(jsonOption());
   addExamples(command, [

@@ -1,12 +1,12 @@
 import { isCriSandbox, parseCniArgs, podOf } from "../core/cni-args.ts";
 import type { Config } from "../core/config.ts";
 import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
+import type { Attachment } from "../core/lease.ts";
 import { parseResolvConf, type Dns } from "../core/resolv-conf.ts";
 import { isAtLeast, type CniVersion } from "../core/versions.ts";
 import { readBounded } from "../host/files.ts";
 import { allocate } from "../ipam/allocate.ts";
 import { countingFailure } from "../ipam/failures.ts";
-import type { Attachment } from "../store/session.ts";
 import type { Verb } from "./call.ts";
 import { assertHasRanges, openNetwork } from "./network.ts";
 import { formatResult } from "./result.ts";

@@ -2,10 +2,14 @@ import * as z from "zod/mini";
 import { ErrorCode, Failure } from "../core/errors.ts";
 import type { Caller } from "../rules/evidence.ts";
 import { decode, type GoDocument } from "../core/go-json.ts";
+import { plural } from "../core/text.ts";
 import { listFolder } from "../host/files.ts";
-import { sweep } from "../reclaim/sweep.ts";
+import { describeKept } from "../ipam/refusal.ts";
+import { sweepToEnd } from "../ipam/sweeps.ts";
 import type { Verb } from "./call.ts";
 import { openNetwork } from "./network.ts";
+
+const MOST_EXAMPLES = 5;
 
 const attachments = z.optional(
   z.array(z.object({ containerID: z.optional(z.string()), ifname: z.optional(z.string()) })),
@@ -34,9 +38,11 @@ export const gc: Verb = {
   async run(call) {
     const session = openNetwork(call);
     const caller = readCaller(call.document);
-    const mode = session.network.reclaim;
-    if (mode === "off" || listFolder(session.paths.leases).length === 0) return undefined;
-    await sweep(session, { caller, occasion: "request", mode, cniPath: call.path });
-    return undefined;
+    if (session.network.reclaim === "off" || listFolder(session.paths.leases).length === 0) return undefined;
+    const { leases } = await sweepToEnd(session, { caller, trigger: "request", scope: "reclaim", cniPath: call.path });
+    const stuck = leases.filter(({ planned, isGone }) => planned === "free" && !isGone);
+    if (stuck.length === 0) return undefined;
+    const details = stuck.slice(0, MOST_EXAMPLES).map(describeKept).join("; ");
+    throw new Failure(ErrorCode.io, `${plural(stuck.length, "lease")} could not be freed`, details);
   },
 };

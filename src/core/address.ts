@@ -85,6 +85,8 @@ export function formatAddress({ family, value }: Address): string {
   return `${bits >>> 24}.${(bits >>> 16) & 255}.${(bits >>> 8) & 255}.${bits & 255}`;
 }
 
+export const addressOfCidr = (cidr: string): string => cidr.slice(0, cidr.indexOf("/"));
+
 export function formatCidr({ address, prefix }: Cidr): string {
   return `${formatAddress(address)}/${prefix}`;
 }

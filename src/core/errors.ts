@@ -32,10 +32,17 @@ export class Failure extends Error {
 
 /** A program that is missing, failed, or printed what cannot be read. The message names it. */
 export class ToolFailure extends Failure {
-  constructor(message: string) {
+  /** Set when the program ran, and ended by itself with an error. */
+  readonly exit: { readonly status: number; readonly stderr: string } | undefined;
+
+  constructor(message: string, exit?: ToolFailure["exit"]) {
     super(ErrorCode.io, message);
+    this.exit = exit;
   }
 }
+
+export const exitStatusOf = (error: unknown): number | undefined =>
+  error instanceof ToolFailure ? error.exit?.status : undefined;
 
 /** The `ENOENT` of a system error. */
 export function errnoOf(error: unknown): string | undefined {

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import type { ToolEnvironment } from "./setup.ts";
 
 /** Whom a lease file names. `ifname` is empty in host-local's oldest files, and both are in a torn one. */
 export interface Owner {
@@ -43,6 +44,10 @@ export const recordSchema = z.object({
   node: nodeSchema,
   /** Seconds since boot at the ADD, or when the lease was first seen. */
   uptime: z.number(),
+  /** The same moment on the clock that stops while the machine is suspended. */
+  awake: z.optional(z.number()),
+  /** Its file is empty, and was made in the boot that first saw it. */
+  isReserved: z.optional(z.boolean()),
   cri: z.boolean(),
   pod: z.optional(podSchema),
   asker: z.optional(processSchema),
@@ -53,8 +58,10 @@ export const recordSchema = z.object({
   listedBy: z.optional(z.string()),
   /** The netns path of this ID's earlier sandbox, whose DEL may still come. */
   replaces: z.optional(z.string()),
-  /** A thorough sweep kept the lease in doubt, and the next look is due at this uptime. */
-  doubt: z.optional(z.object({ boot: z.string(), until: z.number(), hadSandbox: z.boolean() })),
+  /** A sweep could not settle the lease. The next look is due at this uptime, or when its netns or its file goes. */
+  doubt: z.optional(
+    z.object({ boot: z.string(), until: z.number(), hadSandbox: z.boolean(), wasDeleted: z.optional(z.boolean()) }),
+  ),
 });
 
 export type Pod = z.output<typeof podSchema>;
@@ -77,6 +84,17 @@ export interface LeaseFile {
   readonly text: string;
   /** Why the file could not be read. */
   readonly problem?: string;
+}
+
+/** What an ADD says of itself. */
+export interface Attachment extends Owner {
+  readonly sandbox: Sandbox;
+  readonly isCri: boolean;
+  readonly pod: Pod | undefined;
+  /** The calling runtime: the nearest ancestor that is no CNI plugin. */
+  readonly asker: ProcessIdentity | undefined;
+  readonly cniPath: string;
+  readonly environment: ToolEnvironment;
 }
 
 export const TICKS_PER_SECOND = 100;
@@ -102,10 +120,14 @@ export function belongsTo(lease: Owner, owner: Owner): boolean {
 
 export const isRuntimeId = (containerId: string): boolean => /^[0-9a-f]{64}$/.test(containerId);
 
-/** People reserve an address by writing a word into a file of that name. */
-export function isReservation({ containerId, ifname }: Owner): boolean {
-  return ifname === "" && containerId !== "" && !isRuntimeId(containerId);
+/** People reserve an address by making a file of that name, empty or with a word in it. */
+export function isReservation({ containerId, ifname, sandbox, isReserved = false }: LeaseRecord): boolean {
+  return containerId === "" ? isReserved : !sandbox && ifname === "" && !isRuntimeId(containerId);
 }
+
+/** Tells a lease from any earlier or later one at its address. */
+export const fingerprintOf = ({ address, file, record }: Lease): string =>
+  JSON.stringify([address, file?.inode, file?.modified, file?.text, record?.token]);
 
 export function netnsOf(sandbox: Sandbox | undefined): Netns | undefined {
   return sandbox?.kind === "mount" || sandbox?.kind === "process" ? sandbox : undefined;

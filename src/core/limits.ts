@@ -11,5 +11,7 @@ export const Limit = {
   podNameLength: 512,
   leaseBytes: 4096,
   fileBytes: 16 * 1024 * 1024,
+  /** Of `records` and `events`. The records of a full /16 take half of it. */
+  storeFileBytes: 64 * 1024 * 1024,
   replyBytes: 64 * 1024 * 1024,
 } as const;

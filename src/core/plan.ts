@@ -16,7 +16,7 @@ export interface Pool {
 }
 
 /** The sandbox that wants addresses. */
-export interface Applicant {
+export interface AddressRequest {
   readonly containerId: string;
   readonly ifname?: string;
   /** As `namespace/name`. */
@@ -24,7 +24,7 @@ export interface Applicant {
   readonly requests: readonly Address[];
   /** What this container and interface already lease. */
   readonly held: readonly string[];
-  /** What they leased until the sweep in this call. */
+  /** What they leased until a sweep during this call. */
   readonly previous: readonly string[];
 }
 
@@ -88,7 +88,7 @@ function chooseFree(
   network: Network,
   index: number,
   set: RangeSet,
-  applicant: Applicant,
+  request: AddressRequest,
   pool: Pool,
 ): Assignment | undefined {
   const { past } = pool;
@@ -103,10 +103,10 @@ function chooseFree(
   const inTurn = (passesOver: (text: string) => boolean): Assignment | undefined =>
     assignmentIn(set, nextAddress(set, withheld, pool.lastReserved(index), passesOver));
 
-  const previous = firstFree(applicant.previous);
+  const previous = firstFree(request.previous);
   if (previous || !past) return previous ?? inTurn(isBusy);
 
-  const own = network.sticky ? firstIn(set, past.addressesOf(applicant), () => true) : undefined;
+  const own = network.sticky ? firstIn(set, past.addressesOf(request), () => true) : undefined;
   if (own !== undefined && isFree(own)) return outOfTurn(firstFree([own]), "it was this pod's last address");
   const remembered = network.sticky ? past.rememberedAddresses() : new Set();
   const isRemembered = (text: string): boolean => remembered.has(text);
@@ -118,38 +118,41 @@ function chooseFree(
   );
 }
 
+export const describeFullSet = (set: RangeSet): string =>
+  `no IP addresses available in range set: ${formatRangeSet(set)}`;
+
 function choose(
   network: Network,
   index: number,
   set: RangeSet,
-  applicant: Applicant,
+  request: AddressRequest,
   pool: Pool,
 ): Assignment | Refusal {
-  const held = applicant.held.find((address) => isInRanges([set], address));
+  const held = request.held.find((address) => isInRanges([set], address));
   if (held !== undefined) {
     const message = inRange(
       index,
-      `${held} has been allocated to ${applicant.containerId}, duplicate allocation is not allowed`,
+      `${held} has been allocated to ${request.containerId}, duplicate allocation is not allowed`,
     );
     return { code: ErrorCode.duplicate, message, set, address: held };
   }
   return (
-    chooseFree(network, index, set, applicant, pool) ?? {
+    chooseFree(network, index, set, request, pool) ?? {
       code: ErrorCode.rangeFull,
-      message: inRange(index, `no IP addresses available in range set: ${formatRangeSet(set)}`),
+      message: inRange(index, describeFullSet(set)),
       set,
     }
   );
 }
 
-export function planAllocation(network: Network, applicant: Applicant, pool: Pool): Assignment[] | Refusal {
-  const unmet = new Map(applicant.requests.map((address) => [formatAddress(address), address]));
+export function planAllocation(network: Network, request: AddressRequest, pool: Pool): Assignment[] | Refusal {
+  const unmet = new Map(request.requests.map((address) => [formatAddress(address), address]));
   const assignments: Assignment[] = [];
   for (const [index, set] of network.rangeSets.entries()) {
     const wanted = [...unmet.values()].map((address) => assignmentIn(set, address)).find(Boolean);
     const outcome = wanted
       ? grantRequest(network, index, set, wanted, pool)
-      : choose(network, index, set, applicant, pool);
+      : choose(network, index, set, request, pool);
     if ("code" in outcome) return outcome;
     assignments.push(outcome);
     unmet.delete(formatAddress(outcome.address));

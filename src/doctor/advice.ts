@@ -10,7 +10,7 @@ import type { Request } from "../install/sites/find-site.ts";
 import { writeObstacle } from "../operator/store-health.ts";
 import type { Plugin } from "../platform/formats/conflist.ts";
 import { targetOf } from "../platform/node-files.ts";
-import type { Judgement } from "../reclaim/judge.ts";
+import type { Judgement } from "../rules/plan.ts";
 import { decide } from "../rules/action.ts";
 import { storePaths } from "../store/paths.ts";
 import type { Facts } from "./facts/facts.ts";
@@ -19,8 +19,8 @@ import { ipamTypesOf, type Winner } from "./facts/winners.ts";
 import { isDenied, shellWord } from "./finding.ts";
 
 /** Whether an operator's `sweep` frees the lease, while reclaiming is on. */
-export const isFreedBySweep = ({ verdict, standing }: Judgement): boolean =>
-  decide(verdict, standing, { occasion: "request", mode: "on" }).kind === "free";
+export const isFreedBySweep = ({ verdict, fileState }: Judgement): boolean =>
+  decide(verdict, fileState, { trigger: "request", mode: "on" }).kind === "free";
 
 /** `file` is the live config, and `plugin` the entry that is in force, or will be. */
 export function howToReclaim(plugin: Plugin | undefined, file = "the network's config"): string {

@@ -1,6 +1,6 @@
 // Runs every check. One that cannot finish says so, and the others go on.
 import { Failure, messageOf, ToolFailure } from "../core/errors.ts";
-import { isOutsideNodeNetns } from "../host/proc/vantage.ts";
+import { isOutsideNodeNetns } from "../host/proc/place.ts";
 import { checkBridgeAddress } from "./checks/bridge-address.ts";
 import { checkCapacity } from "./checks/capacity.ts";
 import { checkCidrOverlap } from "./checks/cidr-overlap.ts";

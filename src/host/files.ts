@@ -18,11 +18,13 @@ export function unlessAbsent<Value>(action: () => Value): Value | undefined {
   }
 }
 
-/** For tidying and bookkeeping, whose failure must not fail the call. */
+/** For tidying and bookkeeping, whose failure must not fail the call. A programming error is let through. */
 export function bestEffort<Value>(action: () => Value): Value | undefined {
   try {
     return action();
-  } catch {
+  } catch (error) {
+    // Node's own TypeErrors have a code. They come of bad input, such as a NUL in a path.
+    if ((error instanceof TypeError || error instanceof ReferenceError) && errnoOf(error) === undefined) throw error;
     return undefined;
   }
 }

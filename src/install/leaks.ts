@@ -6,7 +6,7 @@ import { isReclaimable } from "../rules/verdict.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { openHost } from "../host/host.ts";
 import { logLine } from "../host/output.ts";
-import { inspect } from "../reclaim/judge.ts";
+import { inspect } from "../sweep/look.ts";
 import { openSession } from "../store/session.ts";
 import { isHeld } from "../operator/usage.ts";
 
@@ -23,7 +23,7 @@ export interface LeaseCount {
 /** Undefined when the leases cannot be read, which is no reason to fail an install. */
 export async function countLeases(root: string, network: Network): Promise<LeaseCount | undefined> {
   try {
-    const { judgements } = await inspect(openSession(openHost(root), network, logLine));
+    const { judgements } = (await inspect(openSession(openHost(root), network, logLine))).plan;
     const verdicts = judgements.filter(isHeld).map(({ verdict }) => verdict);
     return {
       network: network.name,

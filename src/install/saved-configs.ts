@@ -15,7 +15,8 @@ import { readNodeFile } from "../platform/conflists.ts";
 import { allocatingPlugin, ipamConfigOf, parseConflist } from "../platform/formats/conflist.ts";
 import { existsOnNode } from "../platform/node-files.ts";
 import { distinctFolders } from "../platform/plugin-folders.ts";
-import { inspect, type Judgement } from "../reclaim/judge.ts";
+import type { Judgement } from "../rules/plan.ts";
+import { inspect } from "../sweep/look.ts";
 import { isReclaimable } from "../rules/verdict.ts";
 import { openSession } from "../store/session.ts";
 import { applyEdit, type Change } from "./changes.ts";
@@ -49,7 +50,7 @@ type StateOf = (containerId: string) => Pick<SavedConfig, "state" | "pod">;
 async function judgeOwners(root: string, bare: Network): Promise<StateOf> {
   const [network = bare] =
     bestEffort(() => findNetworks({ root, dataDir: bare.dataDir, network: bare.name }, ignore)) ?? [];
-  const { judgements } = await inspect(openSession(openHost(root), network, ignore));
+  const { judgements } = (await inspect(openSession(openHost(root), network, ignore))).plan;
   const ownersOf = (some: readonly Judgement[]): Set<string> => new Set(some.map(({ lease }) => lease.containerId));
   const living = ownersOf(judgements.filter(({ verdict }) => !isReclaimable(verdict)));
   const leaking = ownersOf(network.reclaim === "on" ? judgements.filter(isHeld) : []);

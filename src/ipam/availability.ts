@@ -1,22 +1,21 @@
 // STATUS: whether an ADD would get its addresses.
 import type { Config } from "../core/config.ts";
 import { ErrorCode, Failure } from "../core/errors.ts";
-import { planAllocation, type Refusal } from "../core/plan.ts";
+import { describeFullSet, planAllocation, type Refusal } from "../core/plan.ts";
 import type { Host } from "../host/host.ts";
-import { knowledgeOf } from "../reclaim/for-add.ts";
-import { sweep } from "../reclaim/sweep.ts";
-import { decide } from "../rules/action.ts";
 import { isNamedForCri, isRuntimeProgram } from "../rules/runtime.ts";
 import type { Session } from "../store/session.ts";
 import { readStoreOrLeaseFiles } from "../store/store.ts";
 import { poolOf } from "./claim.ts";
+import { readKnowledge } from "./quick-look.ts";
 import { describeShortage } from "./refusal.ts";
+import { sweepToEnd } from "./sweeps.ts";
 
 const ANY_SANDBOX = { containerId: "", requests: [], held: [], previous: [] };
 
 function findShortage(session: Session, reclaimable: readonly string[]): Refusal | undefined {
   const store = readStoreOrLeaseFiles(session.paths);
-  const used = new Set(knowledgeOf(session, store).note?.inUse.map(({ address }) => address));
+  const used = new Set(readKnowledge(session, store).inUse.map(({ address }) => address));
   for (const address of reclaimable) {
     store.leased.delete(address);
     store.journal.delete(address);
@@ -38,24 +37,15 @@ function isAskedByCriRuntime(host: Host): boolean {
 }
 
 export async function assertAvailable(session: Session<Config>): Promise<void> {
-  const { statusWhenFull, reclaim } = session.network;
+  const { statusWhenFull } = session.network;
   if (statusWhenFull === "ready" || !findShortage(session, [])) return;
   if (statusWhenFull === "auto" && isAskedByCriRuntime(session.host)) return;
   // It frees nothing, but it starts the grace period of host-local's leases: no ADD comes while STATUS fails.
-  const report = await sweep(session, {
-    caller: { kind: "add", hasRuntimeId: true },
-    occasion: "shortage",
-    shortageOf: "range",
-    mode: "off",
-  });
-  const reclaimable = report.outcomes.filter(
-    ({ verdict, standing }) => decide(verdict, standing, { occasion: "shortage", mode: reclaim }).kind === "free",
-  );
-  const shortage = findShortage(
+  const report = await sweepToEnd(session, { caller: { kind: "add" }, trigger: "shortage", scope: "record" });
+  const reclaimable = report.leases.filter(({ planned }) => planned === "free" || planned === "clear");
+  const set = findShortage(
     session,
     reclaimable.map(({ address }) => address),
-  );
-  if (!shortage) return;
-  const cause = shortage.message.slice(shortage.message.indexOf("no IP addresses"));
-  throw new Failure(ErrorCode.notAvailable, cause + describeShortage(shortage.set, report, new Set()));
+  )?.set;
+  if (set) throw new Failure(ErrorCode.notAvailable, describeFullSet(set) + describeShortage(set, report, new Set()));
 }

@@ -1,38 +1,29 @@
 // Choosing an ADD's addresses from the store, and writing their leases: all of them or none.
 import { formatAddress, type Address } from "../core/address.ts";
-import { belongsTo, netnsOf, podName, type LeaseRecord } from "../core/lease.ts";
-import { planAllocation, type Applicant, type Assignment, type Pool, type Refusal } from "../core/plan.ts";
+import { belongsTo, netnsOf, podName, type Attachment, type Lease, type LeaseRecord } from "../core/lease.ts";
+import { planAllocation, type AddressRequest, type Assignment, type Pool, type Refusal } from "../core/plan.ts";
+import type { AddressInUse } from "../core/sweep-note.ts";
 import { bestEffort } from "../host/files.ts";
-import type { Claimant, Knowledge } from "../reclaim/for-add.ts";
-import type { Outcome } from "../reclaim/outcome.ts";
-import { runtimeKeyOf } from "../reclaim/quick-look.ts";
+import { runtimeKeyOf } from "../rules/due.ts";
 import { isRuntimeProgram } from "../rules/runtime.ts";
 import { claimLease, newToken, removeLease } from "../store/changes.ts";
 import { leaseEvent } from "../store/events.ts";
 import { makeLeaseDirectory, readLastReserved, writeLastReserved } from "../store/lease-files.ts";
-import { wasFreedRecently, writeNetworkNote, type SweepNote } from "../store/notes.ts";
+import { wasFreedRecently, writeNetworkNote } from "../store/notes.ts";
 import { recallPastUse } from "../store/past-use-file.ts";
 import type { StorePaths } from "../store/paths.ts";
-import type { Attachment, Session } from "../store/session.ts";
+import type { Session } from "../store/session.ts";
 import { rememberSetup } from "../store/setups.ts";
-import { readLeasesOf, type Store } from "../store/store.ts";
+import { readLeasesOf, readRecord, type Store } from "../store/store.ts";
 import type { LockedStore } from "../store/transaction.ts";
-
-export interface Claim {
-  readonly attachment: Attachment;
-  readonly requests: readonly Address[];
-  /** What this call has heard answering on the link. */
-  readonly answering: ReadonlySet<string>;
-  /** The leases of this ID's earlier sandbox, freed by this call. */
-  readonly replaced: readonly Outcome[];
-  /** The uptime at which the call began. */
-  readonly began: number;
-}
+import type { Knowledge } from "./quick-look.ts";
+import type { Request } from "./request.ts";
 
 export interface Grant {
   readonly assignments: Assignment[];
-  /** The addresses may be in use with no lease. */
-  readonly isInDoubt: boolean;
+  /** With either of these, the addresses may be in use with no lease. */
+  readonly lacksInventory: boolean;
+  readonly isUnsettled: boolean;
   readonly freedRecently: readonly string[];
 }
 
@@ -49,31 +40,45 @@ export function poolOf({ host }: Session, store: Store, isUsed: (address: string
   };
 }
 
-export interface Plan {
+export interface ClaimPlan {
   readonly outcome: Assignment[] | Refusal;
   readonly pool: Pool;
+  /** With `sticky`: the pod's last address is still leased to its earlier sandbox, which a sweep may find dead. */
+  readonly awaitsLastAddress: boolean;
 }
 
-export function planClaim(session: Session, store: Store, inUse: SweepNote["inUse"], claim: Claim): Plan {
-  const { attachment, requests, replaced, answering } = claim;
-  const requested = requests.map(formatAddress);
+/** `beingFreed` are the addresses that a sweep holds. */
+export function planClaim(
+  session: Session,
+  store: Store,
+  request: Request,
+  inUse: readonly AddressInUse[],
+  beingFreed: readonly string[] = [],
+): ClaimPlan {
+  const { network } = session;
+  const { attachment, wanted, answering, earlierLeases } = request;
+  const { containerId, ifname } = attachment;
+  const requested = wanted.map(formatAddress);
   // A sandbox may ask for an address that it already carries.
-  const isAnothers = ({ address, inode }: SweepNote["inUse"][number]): boolean =>
+  const isAnothers = ({ address, inode }: AddressInUse): boolean =>
     !requested.includes(address) || inode !== netnsOf(attachment.sandbox)?.inode;
-  const used = new Set(inUse.filter(isAnothers).map(({ address }) => address));
-  const held = readLeasesOf(store, attachment.containerId).filter((lease) => belongsTo(lease, attachment));
-  const applicant: Applicant = {
-    containerId: attachment.containerId,
-    ifname: attachment.ifname,
-    pod: podName(attachment.pod),
-    requests,
-    held: held.map(({ address }) => address).sort(),
-    previous: replaced.map(({ lease }) => lease.address),
-  };
+  const used = new Set([...inUse.filter(isAnothers).map(({ address }) => address), ...beingFreed]);
+  const leases = readLeasesOf(store, containerId);
+  for (const lease of leases) earlierLeases.set(lease.address, lease);
+  const addressesOf = (some: Iterable<Lease>): string[] =>
+    [...some].filter((lease) => belongsTo(lease, attachment)).map(({ address }) => address);
+  const pod = podName(attachment.pod);
+  const [held, previous] = [addressesOf(leases).sort(), [...addressesOf(earlierLeases.values()), ...request.givenBack]];
+  const asked: AddressRequest = { containerId, ifname, pod, requests: wanted, held, previous };
   const pool = poolOf(session, store, (address) => used.has(address) || answering.has(address));
+  const past = recallPastUse(store, network);
+  const maySweepHelp = network.sticky && network.reclaim === "on" && pod !== undefined && wanted.length === 0;
+  const isPodsOwn = (address: string): boolean =>
+    beingFreed.includes(address) || podName(readRecord(store, address)?.pod) === pod;
   return {
-    outcome: planAllocation(session.network, applicant, { ...pool, past: recallPastUse(store, session.network) }),
+    outcome: planAllocation(network, asked, { ...pool, past }),
     pool,
+    awaitsLastAddress: maySweepHelp && (past?.addressesOf(asked).some(isPodsOwn) ?? false),
   };
 }
 
@@ -122,60 +127,43 @@ function setupIdOf({ host, network: { wiring } }: Session, store: LockedStore, a
   }));
 }
 
-function recordOf({ host }: Session, { attachment, replaced }: Claim, setup: string): LeaseRecord {
+function recordOf(
+  { host }: Session,
+  store: Store,
+  { attachment, earlierLeases }: Request,
+  setup: string,
+): Omit<LeaseRecord, "token"> {
   const { containerId, ifname, sandbox, isCri, pod, asker, cniPath } = attachment;
-  const replaces = replaced[0]?.record.sandbox?.path;
-  const [node, uptime] = [host.identity(), host.uptime()];
-  return {
-    containerId,
-    ifname,
-    token: newToken(),
-    origin: "add",
-    sandbox,
-    node,
-    uptime,
-    cri: isCri,
-    pod,
-    asker,
-    cniPath,
-    setup,
-    replaces,
-  };
+  const replaced = [...earlierLeases.values()].find(
+    (lease) => lease.file && belongsTo(lease, attachment) && !store.journal.has(lease.address),
+  );
+  const replaces = replaced?.record?.sandbox?.path;
+  const moment = { node: host.identity(), uptime: host.uptime(), awake: host.awake() };
+  return { containerId, ifname, origin: "add", sandbox, ...moment, cri: isCri, pod, asker, cniPath, setup, replaces };
 }
 
-export function tryClaim(
+/** Undefined when host-local took one of the addresses first. */
+export function writeClaim(
   session: Session,
   store: LockedStore,
-  { note, isInDoubt }: Knowledge,
-  claim: Claim,
-): Grant | Refusal {
-  const { attachment } = claim;
-  // host-local can take an address between the plan and the link.
-  for (;;) {
-    const { outcome: assignments, pool } = planClaim(session, store, note?.inUse ?? [], claim);
-    if ("code" in assignments) return assignments;
-    if (isInDoubt) makeLeaseDirectory(store.paths);
-    writeNetworkNote(store, session.network, attachment.cniPath);
-    const setup = setupIdOf(session, store, attachment);
-    const writer: LeaseWriter = {
-      create: (address) => claimLease(store, address, recordOf(session, claim, setup)),
-      remove: (address) => removeLease(store, address),
-    };
-    if (!writeLeases(store.paths, assignments, pool, writer)) continue;
-    const freedRecently: string[] = [];
-    for (const { address: parsed, outOfTurn: reason } of assignments) {
-      const address = formatAddress(parsed);
-      store.events.push({ ...leaseEvent("allocate", address, attachment, attachment.pod), reason });
-      if (parsed.family === 6 && wasFreedRecently(store, address, session.host.uptime())) freedRecently.push(address);
-    }
-    return { assignments, isInDoubt, freedRecently };
-  }
-}
-
-export function claimantFor(session: Session, claim: Claim): Claimant<Grant | Refusal> {
-  return {
-    attachment: claim.attachment,
-    canBeServed: (store, { note }) => !("code" in planClaim(session, store, note?.inUse ?? [], claim).outcome),
-    claim: (store, knowledge) => tryClaim(session, store, knowledge, claim),
+  request: Request,
+  { assignments, pool, knowledge }: { assignments: Assignment[]; pool: Pool; knowledge: Knowledge },
+): Grant | undefined {
+  const { attachment } = request;
+  const { lacksInventory, note } = knowledge;
+  if (lacksInventory) makeLeaseDirectory(store.paths);
+  writeNetworkNote(store, session.network, attachment.cniPath);
+  const record = recordOf(session, store, request, setupIdOf(session, store, attachment));
+  const writer: LeaseWriter = {
+    create: (address) => claimLease(store, address, { ...record, token: newToken() }),
+    remove: (address) => removeLease(store, address),
   };
+  if (!writeLeases(store.paths, assignments, pool, writer)) return undefined;
+  const freedRecently: string[] = [];
+  for (const { address: parsed, outOfTurn: reason } of assignments) {
+    const address = formatAddress(parsed);
+    store.events.push({ ...leaseEvent("allocate", address, attachment, attachment.pod), reason });
+    if (parsed.family === 6 && wasFreedRecently(store, address, record.uptime)) freedRecently.push(address);
+  }
+  return { assignments, lacksInventory, isUnsettled: note?.isUnsettled === true, freedRecently };
 }

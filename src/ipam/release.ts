@@ -1,5 +1,6 @@
 // DEL. flannel gives it one attempt, so it works even when the store's lock cannot be made.
 import fs from "node:fs";
+import { addressOfCidr } from "../core/address.ts";
 import type { Location } from "../core/config.ts";
 import { ErrorCode, messageOf, toFailure } from "../core/errors.ts";
 import { netnsOf, type Lease, type Owner } from "../core/lease.ts";
@@ -9,10 +10,10 @@ import { leaseEvent } from "../store/events.ts";
 import { asHostLocal } from "../store/lock/host-local-lock.ts";
 import { leasePath } from "../store/lease-files.ts";
 import { noteFreed } from "../store/notes.ts";
+import { awaitSweepStep, findRunningSweep } from "../store/running-sweep.ts";
+import type { Session } from "../store/session.ts";
 import { isUnchanged, readLeaseFilesAlone, readLeasesOf, type Store } from "../store/store.ts";
 import { withStore, type LockedStore } from "../store/transaction.ts";
-import { addressOfCidr } from "../reclaim/collect/namespaces.ts";
-import type { Session } from "../store/session.ts";
 
 /** As in host-local, a lease with no interface name counts only when none has the right one. */
 function leasesOf(store: Store, { containerId, ifname }: Owner): Lease[] {
@@ -50,9 +51,25 @@ async function isMeantForEarlierSandbox(
   return links?.some(({ name, cidrs }) => name === ifname || cidrs.map(addressOfCidr).includes(address)) ?? true;
 }
 
+/** Waits while a sweep is tearing the container down. Its rules are the sweep's until then, and must not be made anew. */
+async function withContainer<Result>(
+  session: Session<Location>,
+  { containerId }: Owner,
+  change: (store: LockedStore) => Result,
+): Promise<Result> {
+  for (;;) {
+    const step = await withStore(session, (store) => {
+      const running = findRunningSweep(store.paths);
+      return running?.containers.includes(containerId) ? { running } : { result: change(store) };
+    });
+    if (!step.running) return step.result;
+    await awaitSweepStep(session, step.running);
+  }
+}
+
 async function releaseUnderLock(session: Session<Location>, owner: Owner, netnsPath: string): Promise<void> {
-  const { paths, deadline, log } = session;
-  const disputed = await withStore(paths, deadline, (store) => {
+  const { log } = session;
+  const disputed = await withContainer(session, owner, (store) => {
     const recorded = leasesOf(store, owner);
     // A damaged record may no longer name its container.
     return (recorded.length > 0 ? recorded : leasesOnDisk(session, owner)).filter((lease) => {
@@ -67,7 +84,7 @@ async function releaseUnderLock(session: Session<Location>, owner: Owner, netnsP
         `kept ${lease.address}: this DEL names ${netnsPath}, but the address belongs to ${lease.record?.sandbox?.path ?? ""}`,
       );
     } else {
-      await withStore(paths, deadline, (store) =>
+      await withContainer(session, owner, (store) =>
         isUnchanged(store, lease) ? remove(session, store, lease) : undefined,
       );
     }
@@ -94,7 +111,7 @@ async function orWithoutRecords(
   } catch (error) {
     const { code } = toFailure(error);
     if (code === ErrorCode.tryAgain) throw error;
-    await asHostLocal(session.paths, session.deadline.left, () => {
+    await asHostLocal(session.paths, session.network.lockTimeout, () => {
       for (const lease of leasesToGo()) removeFiles(session, lease, code !== ErrorCode.newerStore);
     });
     session.log(`released without updating the records: ${messageOf(error)}`);
@@ -115,7 +132,7 @@ export function giveBack(
   reason: string,
 ): Promise<void> {
   const isClaimed = ({ address }: Lease): boolean => addresses.includes(address);
-  const underLock = withStore(session.paths, session.deadline, (store) => {
+  const underLock = withStore(session, (store) => {
     for (const lease of leasesOf(store, owner).filter(isClaimed)) remove(session, store, lease, reason);
   });
   return orWithoutRecords(session, underLock, () => leasesOnDisk(session, owner).filter(isClaimed));

@@ -1,84 +1,95 @@
 // An operator's `release`: like a sweep of one lease, with the operator's word in place of the missing evidence.
-import { anyOf, NO, unseen, yes } from "../rules/evidence.ts";
-import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
+import { ErrorCode, Failure } from "../core/errors.ts";
+import { probe } from "../host/net/probe.ts";
+import { anyOf, NO, problemSign, yes } from "../rules/evidence.ts";
+import { isLost, presentInode } from "../rules/node-view.ts";
+import type { Judgement } from "../rules/plan.ts";
 import { mayReachNetwork } from "../rules/reach.ts";
 import { isReclaimable } from "../rules/verdict.ts";
 import { vethsOf } from "../rules/wire-signs.ts";
 import { removeLease } from "../store/changes.ts";
 import { leaseEvent } from "../store/events.ts";
-import { takeHostLocalLock } from "../store/lock/host-local-lock.ts";
-import { isUnchanged, readStore } from "../store/store.ts";
-import { withStore } from "../store/transaction.ts";
-import type { Assessment, Judgement } from "../reclaim/judge.ts";
-import { presentInode } from "../reclaim/collect/adopt.ts";
-import { deleteInterfaces, deleteVeth, type Fencing } from "../reclaim/fence.ts";
-import { clearTraces, removeRuntimeFiles } from "../reclaim/teardown.ts";
-import type { Session } from "../store/session.ts";
+import { awaitSweepLock, withdrawProgress } from "../store/running-sweep.ts";
+import { isUnchanged } from "../store/store.ts";
+import { prepareStore } from "../store/transaction.ts";
+import { deleteInterfaces, deleteVeths } from "../sweep/fence.ts";
+import { beginSweep, changeStore, holding, type Sweep } from "../sweep/hold.ts";
+import type { Look } from "../sweep/look.ts";
+import { describeError } from "../sweep/report.ts";
+import { Teardown } from "../sweep/teardown.ts";
 
-/** What stands against freeing the lease without force. */
-export async function objectionTo({ namespaces }: Assessment, judgement: Judgement): Promise<string | undefined> {
-  const { lease, verdict, evidence } = judgement;
+/** What the look has against freeing the lease without force. It has to be a look with `entersAll`. */
+export function objectionTo({ view }: Look, judgement: Judgement): string | undefined {
+  const { address, verdict, evidence } = judgement;
   if (verdict.state === "dead") return undefined;
   if (verdict.state === "alive" || verdict.state === "ghost") {
     return `it is ${verdict.state === "ghost" ? "a ghost" : "alive"}: ${verdict.reason}`;
   }
-  const inode = presentInode(judgement);
-  if (inode !== undefined) await namespaces.readAddresses([inode]);
-  const own =
-    inode !== undefined && namespaces.addressesOf(inode).includes(lease.address)
-      ? yes("its netns carries the address")
-      : NO;
-  const blindSpot = evidence.blindSpot ?? namespaces.problem;
+  const netns = view.namespaces.find(({ inode }) => inode === presentInode(judgement));
+  const own = netns?.addresses?.includes(address) ? yes("its netns carries the address") : NO;
   const sign = anyOf(
     evidence.owner,
     evidence.shim,
     own,
     evidence.wire,
-    blindSpot === undefined ? NO : unseen(blindSpot),
+    problemSign(evidence.hidden ?? view.wireProblem),
   );
   if (sign.seen === "no") return undefined;
   return sign.seen === "yes" ? sign.detail : `it may still answer: ${sign.detail}`;
 }
 
-async function silence(fencing: Fencing, judgement: Judgement): Promise<void> {
-  const { lease, wiring } = judgement;
-  const { survey } = fencing.assessment;
-  const own = presentInode(judgement);
-  const carriers = (survey.carriers.get(lease.address) ?? []).filter((inode) => mayReachNetwork(inode, survey, wiring));
-  // The node's own addresses are never handed out, so its interfaces can stay.
-  for (const inode of new Set([own ?? [], carriers].flat().filter((each) => each !== survey.hostNetns))) {
-    await deleteInterfaces(fencing, inode, lease.address, inode === own ? lease.ifname : undefined);
-  }
-  for (const { name } of vethsOf(survey.links, judgement)) await deleteVeth(fencing.host, name);
+/** Nothing on the node tells of a VM, or of a machine that an address is reserved for. */
+export async function objectionOfLink({ session, view }: Look, lease: Judgement): Promise<string | undefined> {
+  if (lease.verdict.state === "dead") return undefined;
+  const { answered, outcome, problem } = await probe(session, lease.wiring, view.links, [lease.address]);
+  if (answered) return answered.length > 0 ? "its address still answers on the link" : undefined;
+  return outcome === "skipped" ? undefined : `it may still answer: the link cannot be asked: ${problem}`;
 }
 
-export async function releaseByHand(
-  session: Session,
-  assessment: Assessment,
-  judgement: Judgement,
-  isForced: boolean,
-): Promise<void> {
-  const { host, paths, deadline } = session;
-  const { lease, record } = judgement;
-  const changed = new Failure(ErrorCode.tryAgain, "its lease changed meanwhile; look again");
-  if (!isUnchanged(readStore(paths), lease)) throw changed;
-  const began = Date.now();
-  const fencing: Fencing = { host, assessment, problems: new Map() };
-  if (isForced) {
-    await silence(fencing, judgement).catch((error: unknown) => {
-      throw new Failure(ErrorCode.io, `cannot delete its interface: ${messageOf(error)}`);
-    });
+async function silence(sweep: Sweep, judgement: Judgement): Promise<void> {
+  const { index, session } = sweep;
+  const { address, lease, wiring } = judgement;
+  const own = presentInode(judgement);
+  const carriers = (index.carriers.get(address) ?? []).filter((inode) => mayReachNetwork(inode, index, wiring));
+  // The node's own addresses are never handed out, so its interfaces can stay.
+  for (const inode of new Set([own ?? [], carriers].flat().filter((each) => each !== index.hostNetns))) {
+    await deleteInterfaces(sweep, inode, address, inode === own ? lease.ifname : undefined);
   }
-  await clearTraces(fencing, [judgement], {});
-  for (const problem of fencing.problems.values()) throw new Failure(ErrorCode.io, problem);
+  const veths = vethsOf(index.links, judgement);
+  if (veths.length > 0) await deleteVeths(sweep, veths, await session.host.nodeLinks([]));
+}
 
-  const unlock = lease.file && (await takeHostLocalLock(paths, { seconds: deadline.left }));
-  await withStore(paths, deadline, (store) => {
-    if (!isUnchanged(store, lease)) throw changed;
-    // A sandbox that was not shown to be dead may yet get its DEL, which needs these files for its other plugins.
-    if (isReclaimable(judgement.verdict)) removeRuntimeFiles(assessment, judgement, new Set([judgement]), began);
-    removeLease(store, lease.address);
+async function tearDownAndRemove(sweep: Sweep, judgement: Judgement, isForced: boolean): Promise<void> {
+  const { ledger } = sweep;
+  const { address, lease, record, verdict } = judgement;
+  const held = (): Judgement[] => ledger.open([judgement]);
+  const teardown = new Teardown(sweep, new Set([judgement]));
+  if (isForced) await ledger.attempt(held(), "delete its interface", () => silence(sweep, judgement));
+  await teardown.forgetNeighbours(held());
+  await teardown.deleteRules(held());
+  // A sandbox that was not shown to be dead may yet get its DEL, which needs these files for its other plugins.
+  if (held().length > 0 && isReclaimable(verdict)) teardown.removeRuntimeFiles(judgement);
+  await changeStore(sweep, (store) => {
+    if (held().length === 0 || !isUnchanged(store, lease)) return;
+    if (!isLost(judgement)) removeLease(store, address);
     const reason = `an operator released it${isForced ? " by force" : ""}`;
-    store.events.push({ ...leaseEvent("release", lease.address, lease, record.pod), reason });
-  }).finally(unlock);
+    store.events.push({ ...leaseEvent("release", address, lease, record.pod), reason });
+    ledger.note(judgement, "freed");
+  });
+}
+
+export async function releaseByHand(look: Look, judgement: Judgement, isForced: boolean): Promise<void> {
+  const { session } = look;
+  prepareStore(session.paths);
+  const sweep = beginSweep(look, await awaitSweepLock(session));
+  try {
+    await holding(sweep, [judgement], () => tearDownAndRemove(sweep, judgement, isForced));
+  } finally {
+    withdrawProgress(session.paths, sweep.lock);
+    sweep.lock.release();
+  }
+  const { ledger } = sweep;
+  for (const error of ledger.errors) if (!error.keepsLease) session.log(describeError(look, error));
+  if (ledger.outcomeOf(judgement) === "freed") return;
+  throw ledger.obstacleTo(judgement) ?? new Failure(ErrorCode.tryAgain, "its lease changed meanwhile; look again");
 }

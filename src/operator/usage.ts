@@ -4,7 +4,7 @@ import type { Network } from "../core/config.ts";
 import { capacityOf, isUsable, withheldSpans } from "../core/next-address.ts";
 import type { RememberedPod } from "../core/past-use.ts";
 import { formatRangeSet, isInRanges, rangeFor, type RangeSet } from "../core/ranges.ts";
-import type { Judgement } from "../reclaim/judge.ts";
+import type { Judgement } from "../rules/plan.ts";
 import { recallPastUse } from "../store/past-use-file.ts";
 import type { Session } from "../store/session.ts";
 import { readStore } from "../store/store.ts";

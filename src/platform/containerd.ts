@@ -9,7 +9,7 @@ import { SYSTEM_FOLDERS } from "../host/find-tool.ts";
 import { K3S_HOME, PLATFORMS, type PlatformName } from "../host/known-paths.ts";
 import { statusOf } from "../host/proc/identity.ts";
 import { askStatus } from "../host/runtime/cri.ts";
-import { criSocketsOf } from "../host/runtime/runtimes.ts";
+import { criSocketsOf } from "../host/runtime/sockets.ts";
 import { MICROK8S_ARGS, nodeLaunches } from "./components.ts";
 import { existsOnNode, targetOf } from "./node-files.ts";
 import { findProgram } from "./plugin-folders.ts";

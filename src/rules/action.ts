@@ -4,18 +4,18 @@ import { anyOf, type Evidence, type Sign } from "./evidence.ts";
 import { isReclaimable, type Verdict } from "./verdict.ts";
 
 /** `routine`: an ADD that has a free address. `request`: sweep or GC. `shortage`: an ADD that would otherwise fail. */
-export type Occasion = "routine" | "request" | "shortage";
+export type Trigger = "routine" | "request" | "shortage";
 
 export interface Policy {
-  readonly occasion: Occasion;
+  readonly trigger: Trigger;
   readonly mode: ReclaimMode;
 }
 
 /**
  * A lease has its `file`, or somebody deleted that. Its address is then `in-use`; or `unclear`, since a tool failed;
- * or `hidden` from this caller; or `unused`, as after host-local's DEL.
+ * or `hidden` from this caller; or hidden but `silent` on the link; or `unused`, as after host-local's DEL.
  */
-export type Standing = "file" | "in-use" | "unclear" | "hidden" | "unused";
+export type FileState = "file" | "in-use" | "unclear" | "hidden" | "silent" | "unused";
 
 export interface Action {
   /**
@@ -23,19 +23,22 @@ export interface Action {
    * else it left. `forget`: let the deletion stand. `clear`: forget, and remove what else it left.
    */
   readonly kind: "keep" | "restore" | "free" | "forget" | "clear";
-  /** Why a lease that is dead or a ghost stays all the same. */
+  /** Why a lease that is dead, a ghost or deleted stays all the same. */
   readonly obstacle?: string | undefined;
 }
 
-export function decide(verdict: Verdict, standing: Standing, { occasion, mode }: Policy): Action {
-  if (standing === "unused") return { kind: verdict.state === "dead" && mode === "on" ? "clear" : "forget" };
-  if (standing === "hidden") return { kind: "keep" };
-  // host-local would give this address, and nothing says that it is in use.
-  if (standing === "unclear") return { kind: occasion === "shortage" ? "forget" : "keep" };
+export function decide(verdict: Verdict, fileState: FileState, { trigger, mode }: Policy): Action {
+  if (fileState === "unused") return { kind: verdict.state === "dead" && mode === "on" ? "clear" : "forget" };
+  if (fileState === "hidden") return { kind: "keep" };
+  if (fileState === "unclear") {
+    return { kind: "keep", obstacle: "its file was deleted, and a tool that would tell if it is in use failed" };
+  }
+  // host-local would give this address, and the link says that it is not in use.
+  if (fileState === "silent") return { kind: trigger === "shortage" ? "forget" : "keep" };
 
-  const kind = standing === "file" ? "keep" : "restore";
+  const kind = fileState === "file" ? "keep" : "restore";
   if (!isReclaimable(verdict)) return { kind };
-  if (verdict.when === "request" && occasion === "routine") {
+  if (verdict.when === "request" && trigger === "routine") {
     return { kind, obstacle: "it is freed by sweep or GC, or when an ADD would otherwise fail" };
   }
   return mode === "on" ? { kind: "free" } : { kind, obstacle: `reclaim is "${mode}"` };
@@ -50,19 +53,19 @@ export interface Deletion {
   readonly runningVerb: string | undefined;
   /** The link was asked, and nobody answered. */
   readonly isSilent: boolean;
-  /** A veth that may be its leads to a netns that cannot be found. */
-  readonly mayBeUntraced: boolean;
+  /** Its interface may be in a netns that cannot be found, and the link did not rule that out. */
+  readonly mayBeOutOfSight: boolean;
 }
 
 /** A deleted lease comes back only on a sign that its address is in use. A tool that fails is no such sign. */
-export function standingOfDeleted(evidence: Evidence, deletion: Deletion): Standing {
-  const { wire, owner, isPresent, holder, blindSpot, sandbox, isFromOtherBoot } = evidence;
+export function stateOfDeleted(evidence: Evidence, deletion: Deletion): FileState {
+  const { wire, owner, isPresent, holder, hidden, sandbox, isFromOtherBoot } = evidence;
   if (deletion.runningVerb !== undefined) return deletion.runningVerb === "DEL" ? "unused" : "in-use";
   if (wire.seen === "yes") return "in-use";
   const remains: Sign = anyOf(isPresent, holder, owner);
   if (deletion.isDirectoryLost && (sandbox === "vm" || (remains.seen === "yes" && !isFromOtherBoot))) return "in-use";
-  if (blindSpot !== undefined) return deletion.isSilent ? "unclear" : "hidden";
+  if (hidden !== undefined) return deletion.isSilent ? "silent" : "hidden";
   if (wire.seen === "no" || isFromOtherBoot) return "unused";
   if (owner.seen === "yes" || (isPresent.seen !== "no" && deletion.isCached)) return "in-use";
-  return remains.seen !== "no" || deletion.mayBeUntraced ? "unclear" : "unused";
+  return remains.seen !== "no" || deletion.mayBeOutOfSight ? "unclear" : "unused";
 }

@@ -18,7 +18,7 @@ export interface StartEvidence {
   /** The runtime that answers was started after the lease was made. */
   readonly runtimeRestarted: boolean;
   readonly hasSuccessor: boolean;
-  /** Seconds on the uptime clock since the ADD, or since an adopted lease was first seen. */
+  /** Seconds awake since the ADD, or since an adopted lease was first seen. */
   readonly age: number;
   readonly gracePeriod: number;
   /** By the wall clock, which may have jumped. */
@@ -31,6 +31,8 @@ export interface Evidence {
   readonly sandbox: "netns" | "file" | "vm" | "none";
   readonly path: string | undefined;
   readonly isCri: boolean;
+  /** Somebody made its file by hand. */
+  readonly isReserved: boolean;
   readonly isFromOtherBoot: boolean;
   /** The netns or plain file that the lease was given to is still at its path. */
   readonly isPresent: Sign;
@@ -43,16 +45,15 @@ export interface Evidence {
   /** A thread, descriptor or mount holds what may be its netns. */
   readonly holder: Sign;
   /** Why this process may not see what the lease's ADD saw. */
-  readonly blindSpot: string | undefined;
+  readonly hidden: string | undefined;
   /** The right runtime lists the sandbox. */
   readonly listed: Sign;
   readonly start: StartEvidence;
-  readonly caller: Caller;
 }
 
 export type Caller =
-  /** `hasRuntimeId`: the ADD in hand has an ID of 64 hex digits. */
-  | { readonly kind: "add"; readonly hasRuntimeId: boolean }
+  | { readonly kind: "add" }
   /** `valid` is the runtime's own list of attachments. */
   | { readonly kind: "gc"; readonly valid: readonly Owner[] }
-  | { readonly kind: "operator" };
+  /** `assumesNode` is the operator's word that this container is the node. */
+  | { readonly kind: "operator"; readonly assumesNode?: boolean | undefined };

@@ -8,7 +8,7 @@ export type Seen<Value> =
 
 /** A process chooses these for itself, so they are not read from another user's or an ordinary pod's. */
 export interface ProcessWords {
-  /** Set for a CNI plugin other than this call and its ancestors. */
+  /** Set for a CNI plugin. */
   readonly plugin?: { readonly command: string; readonly containerId: string } | undefined;
   /** The argument after `-id`, by which a shim names its container. */
   readonly shimId?: string | undefined;
@@ -73,7 +73,7 @@ export interface ChainedDel {
 }
 
 /** What libcni remembered of one ADD. It locates a sandbox and proves nothing. */
-export interface CacheEntry extends Owner {
+export interface CachedSandbox extends Owner {
   readonly file: string;
   readonly addresses: readonly string[];
   readonly netnsPath: string | undefined;
@@ -84,12 +84,8 @@ export interface CacheEntry extends Owner {
   readonly pod: Pod | undefined;
   readonly isCri: boolean;
   readonly modified: number;
-  /** The conflist, in base64. */
-  readonly config: string | undefined;
   readonly wiring: Wiring | undefined;
   readonly flannelDataDir: string | undefined;
-  /** Last plugin first. */
-  readonly chainedDels: readonly ChainedDel[];
 }
 
 /** A runtime that has listed its sandboxes. */
@@ -100,10 +96,30 @@ export interface Listing {
   readonly runningSince: number;
 }
 
-/** What the link said when it was asked. `isImpossible`: no tool failed, but this node or network has no way to ask. */
+/** `failed`: a tool did. `impossible`: this link has no way to be asked. `skipped`: there is no link, or probe is "never". */
+export interface NotAsked {
+  readonly outcome: "failed" | "impossible" | "skipped";
+  readonly problem: string;
+}
+
+/** The MAC that answered for each address. */
 export type LinkReply =
-  | { readonly macs: ReadonlyMap<string, string>; readonly problem?: never }
-  | { readonly macs?: never; readonly problem: string; readonly isImpossible: boolean };
+  | { readonly macs: ReadonlyMap<string, string>; readonly outcome?: never; readonly problem?: never }
+  | (NotAsked & { readonly macs?: never });
+
+/** Those of the addresses that answered. */
+export type ProbeResult =
+  | { readonly answered: readonly string[]; readonly outcome?: never; readonly problem?: never }
+  | (NotAsked & { readonly answered?: never });
+
+/** A rule of the node's that sends a host port to a pod. */
+export interface HostPortRule {
+  readonly address: string;
+  /** As `iptables-save` or `nft` prints it. */
+  readonly text: string;
+  /** Under which it can be removed. Undefined for a rule that iptables did not make. */
+  readonly environment: ToolEnvironment | undefined;
+}
 
 /** A port of a bridge that leads to a netns that was not found, and that no cache entry names. */
 export interface UntracedVeth extends Link {
@@ -120,19 +136,12 @@ export interface Topology {
   readonly foreign: ReadonlySet<number>;
 }
 
-/** One thorough look at the whole node. */
-export interface Survey extends Topology {
-  /** Taken before and after the addresses, in the order of a sandbox's life. */
-  readonly scans: readonly ProcessScan[];
-  readonly holders: readonly NetnsHolder[];
-  readonly holderProblem: string | undefined;
-  /** The inodes of the namespaces that carry each address, whether or not they have a link to this network. */
-  readonly carriers: ReadonlyMap<string, readonly number[]>;
-  /** The kernel socket of each netns that has the inode number of an ended process's netns. */
-  readonly sockets: ReadonlyMap<number, string>;
-  /** The node's own. */
-  readonly links: readonly Link[];
-  readonly untraced: readonly UntracedVeth[];
-  /** Why some link or address could not be seen. */
-  readonly wireProblem: string | undefined;
+/** Where the caller runs. A command can be run from anywhere, and a plugin from a container that shares the node's files. */
+export interface Place {
+  /** Why a command cannot be on the node. */
+  readonly problem: string | undefined;
+  /** One that Docker or Podman started. It may be the node, as with kind, or a stranger. */
+  readonly isContainer: boolean;
+  /** When PID 1 started, by the wall clock. */
+  readonly startedAt: number;
 }

@@ -1,5 +1,6 @@
 // Whether a netns has a link to this network. Any user can make a netns, and two networks can share a subnet.
 import type { Wiring } from "../core/setup.ts";
+import type { NodeView } from "./node-view.ts";
 import type { Link, Topology } from "./observations.ts";
 
 /** Whether a pod that hangs on this link of the node would be on the network. */
@@ -61,4 +62,11 @@ export function mayReachNetwork(inode: number, topology: Topology, wiring: Wirin
   const links = topology.linksByNetns.has(topology.hostNetns) ? topology.linksByNetns.get(inode) : undefined;
   const seen = new Set([inode]);
   return links?.some((link) => mayLeadThere(link, inode, topology, wiring, seen)) ?? true;
+}
+
+/** Tells whether a netns may be on the network. One that was rewired still has pods of the earlier kind. */
+export function reachTest(topology: Topology, view: Pick<NodeView, "wiring" | "leases">): (inode: number) => boolean {
+  const all = [view.wiring, ...view.leases.map(({ wiring }) => wiring)];
+  const wirings = [...new Map(all.map((wiring) => [JSON.stringify(wiring), wiring])).values()];
+  return (inode) => wirings.some((wiring) => mayReachNetwork(inode, topology, wiring));
 }

@@ -22,9 +22,3 @@ export function criCandidates(sockets: readonly string[]): string[] {
   const byName = possible.filter(isNamedForCri);
   return [besideTtrpc, byName].find((recognised) => recognised.length > 0) ?? possible;
 }
-
-/** For records that name no socket. An upgrade moves the program to a folder that is named for its version or build. */
-export function isSameProgram(one: string, other: string): boolean {
-  const withoutVersion = (path: string): string => path.replace(/\/[^/]*\d[^/]*(?=\/)/g, "/*");
-  return one !== "" && withoutVersion(one) === withoutVersion(other);
-}

@@ -1,6 +1,6 @@
 // From the signs to the verdict. It reads like the table in docs/reclaiming.md: the first row that fits.
-import { anyOf, type Evidence } from "./evidence.ts";
-import { belongsTo, isReservation, isRuntimeId, type Lease } from "../core/lease.ts";
+import { anyOf, type Caller, type Evidence } from "./evidence.ts";
+import { belongsTo, isRuntimeId, type Lease } from "../core/lease.ts";
 
 export const STATES = ["alive", "dead", "ghost", "unknown", "unwatched"] as const;
 export type State = (typeof STATES)[number];
@@ -23,10 +23,7 @@ export const isReclaimable = (verdict: Verdict): verdict is Reclaimable => "caus
 
 const alive = (reason: string): Verdict => ({ state: "alive", reason });
 const unknown = (reason: string): Verdict => ({ state: "unknown", reason });
-const unwatched = (what: string): Verdict => ({
-  state: "unwatched",
-  reason: `${what}; only DEL, GC or release frees it`,
-});
+const unwatched = (reason: string): Verdict => ({ state: "unwatched", reason });
 const dead = (cause: Cause, reason: string, when: When = "always"): Verdict => ({
   state: "dead",
   reason,
@@ -42,14 +39,24 @@ const ghost = (cause: Cause, reason: string, when: When = "always"): Verdict => 
 
 const OMITTED = "the runtime's GC list omits it";
 
-export function judge(lease: Lease, evidence: Evidence): Verdict {
-  const { caller, sandbox, isPresent, owner, path = "" } = evidence;
-  if (lease.file?.problem) return unknown(lease.file.problem);
-  const isGc = caller.kind === "gc";
-  if (isGc && caller.valid.some((valid) => belongsTo(lease, valid))) return alive("the runtime's GC list has it");
+/** On GC, tells whether the runtime's list has a lease. */
+export function gcListOf(caller: Caller): ((lease: Lease) => boolean) | undefined {
+  if (caller.kind !== "gc") return undefined;
+  const valid = Map.groupBy(caller.valid, ({ containerId }) => containerId);
+  return (lease) => valid.get(lease.containerId)?.some((owner) => belongsTo(lease, owner)) ?? false;
+}
 
-  if (!isGc && sandbox === "vm") return unwatched(`${path} was no network namespace, so it is taken for a VM's`);
-  if (!isGc && sandbox === "none" && isReservation(lease)) return unwatched("it is a reservation made by hand");
+/** `isOnGcList` is undefined unless the caller is GC. */
+export function judge(lease: Lease, evidence: Evidence, isOnGcList?: boolean): Verdict {
+  const { sandbox, isPresent, owner, path = "" } = evidence;
+  if (lease.file?.problem) return unknown(lease.file.problem);
+  if (isOnGcList) return alive("the runtime's GC list has it");
+  const isGc = isOnGcList !== undefined;
+
+  if (evidence.isReserved) return unwatched("it is a reservation made by hand; only DEL or release frees it");
+  if (!isGc && sandbox === "vm") {
+    return unwatched(`${path} was no network namespace, so it is taken for a VM's; only DEL, GC or release frees it`);
+  }
   if (evidence.isFromOtherBoot) return judgeOtherBoot(evidence);
   if (!isGc && sandbox === "file") return judgeFile(evidence);
 
@@ -59,7 +66,7 @@ export function judge(lease: Lease, evidence: Evidence): Verdict {
   const hasNetns = sandbox === "netns" && isPresent.seen === "yes";
   if (hasNetns && !evidence.isCri && !isGc) return alive(`its netns ${path} exists`);
 
-  if (evidence.blindSpot) return unknown(evidence.blindSpot);
+  if (evidence.hidden) return unknown(evidence.hidden);
   if (owner.seen === "unseen") return unknown(owner.detail);
   if (isPresent.seen === "unseen") return unknown(isPresent.detail);
 
@@ -69,22 +76,22 @@ export function judge(lease: Lease, evidence: Evidence): Verdict {
   if (trace.seen !== "no") return unknown(trace.detail);
 
   if (isGc) return dead("gc", `${OMITTED}, and nothing uses or answers for it`);
-  if (sandbox === "none") return judgeWithoutCache(lease, evidence);
+  if (sandbox === "none") return judgeWithoutCache(lease);
   return dead("sandbox-gone", `its netns ${path} is gone, and nothing answers for the address`);
 }
 
-/** A container can be shown a boot ID of its own, as LXD's are. No address answers across a real reboot. */
-function judgeOtherBoot({ wire, blindSpot }: Evidence): Verdict {
-  const doubt = wire.seen === "no" ? blindSpot : wire.detail;
+/** Another boot ID may be another machine's, or an LXD container's. No address answers across a real reboot. */
+function judgeOtherBoot({ wire, hidden }: Evidence): Verdict {
+  const doubt = wire.seen === "no" ? hidden : wire.detail;
   if (doubt) return unknown(`it was recorded under another boot ID, but ${doubt}`);
   return dead("reboot", "it was recorded before the node last booted");
 }
 
 /** The file may be a netns mount that its ADD could not see, so an address that answers still counts. */
-function judgeFile({ isPresent, blindSpot, wire, path = "" }: Evidence): Verdict {
+function judgeFile({ isPresent, hidden, wire, path = "" }: Evidence): Verdict {
   if (isPresent.seen === "yes") return alive(`its file ${path} exists`);
   if (isPresent.seen === "unseen") return unknown(isPresent.detail);
-  if (blindSpot) return unknown(blindSpot);
+  if (hidden) return unknown(hidden);
   return wire.seen === "no" ? dead("sandbox-gone", `its file ${path} is gone`) : unknown(wire.detail);
 }
 
@@ -103,12 +110,15 @@ function judgeIdleSandbox({ listed, start }: Evidence): Verdict {
 }
 
 /** One of host-local's leases with no trace anywhere. That is death only for an ID whose kind leaves traces. */
-function judgeWithoutCache({ containerId }: Lease, { caller }: Evidence): Verdict {
+function judgeWithoutCache({ containerId, address }: Lease): Verdict {
   if (containerId === "") return dead("no-trace", "its file is empty, and nothing answers for the address", "request");
-  if (isRuntimeId(containerId) || (caller.kind === "add" && !caller.hasRuntimeId)) {
+  if (isRuntimeId(containerId)) {
     return dead("no-trace", "no process has its ID, and nothing answers for the address", "request");
   }
-  return unknown("nothing locates its sandbox, and its ID is not a container runtime's");
+  return unknown(
+    "nothing locates its sandbox, and its ID is not a container runtime's, so it may be a paused VM's; " +
+      `if its owner is gone, run \`host-local-gc release ${address}\``,
+  );
 }
 
 /** A sandbox's addresses are freed all together or not at all, so the most cautious of their verdicts rules. */

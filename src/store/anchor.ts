@@ -1,16 +1,21 @@
 // Knowing the lease directory again. `rm -rf` is the folk remedy for a full range, and inode numbers are reused,
 // so we keep a hard link to the directory's `lock` file.
 import fs from "node:fs";
+import type { SweepNote } from "../core/sweep-note.ts";
 import { unlessAbsent } from "../host/files.ts";
 import { linkOrExplain } from "./changes.ts";
 import { openHostLocalLock } from "./lock/host-local-lock.ts";
 import { inodeOf } from "./lease-files.ts";
 import type { StorePaths } from "./paths.ts";
 
-export function isKnownDirectory(paths: StorePaths): boolean {
+function isKnownDirectory(paths: StorePaths): boolean {
   const anchor = inodeOf(paths.anchor);
   return anchor !== undefined && anchor === inodeOf(paths.hostLocalLock);
 }
+
+/** Until the inventory is done, no address is known to be free. `note` is the last sweep's, of any boot. */
+export const lacksInventory = (paths: StorePaths, note: SweepNote | undefined): boolean =>
+  !note || !isKnownDirectory(paths);
 
 /** Before the inventory looks. If the directory is deleted again meanwhile, it stays unknown. */
 export function beginAnchoring(paths: StorePaths): void {

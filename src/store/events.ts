@@ -4,13 +4,15 @@ import fs from "node:fs";
 import * as z from "zod/mini";
 import { podName, type Owner, type Pod } from "../core/lease.ts";
 import { parseJson } from "../core/text.ts";
-import { bestEffort, unlessAbsent } from "../host/files.ts";
+import { bestEffort, readBounded, unlessAbsent } from "../host/files.ts";
 import { appendLines, replaceFile } from "./disk.ts";
 import { checkFormat } from "./journal.ts";
 import { tryLock, type Lock } from "./lock/lock.ts";
 import type { StorePaths } from "./paths.ts";
 
 const LARGEST_LOG_BYTES = 2 * 1024 * 1024;
+/** No call lets the log grow this far, so a larger one is damaged. */
+export const DAMAGED_LOG_BYTES = 8 * LARGEST_LOG_BYTES;
 
 const eventSchema = z.object({
   /** Wall-clock milliseconds. */
@@ -62,19 +64,22 @@ function parseEventLog(text: string): EventLog {
 }
 
 export function readEventLog(paths: StorePaths): EventLog {
-  return parseEventLog(unlessAbsent(() => fs.readFileSync(paths.events, "utf8")) ?? "");
+  return parseEventLog(unlessAbsent(() => readBounded(paths.events, DAMAGED_LOG_BYTES))?.text ?? "");
 }
 
 function trim(paths: StorePaths, lock: Lock): void {
-  const text = fs.readFileSync(paths.events, "utf8");
+  const { text } = readBounded(paths.events, DAMAGED_LOG_BYTES);
   const cut = text.indexOf("\n", Math.max(text.length / 2, text.length - LARGEST_LOG_BYTES / 2)) + 1;
   const totals = Object.fromEntries(parseEventLog(text.slice(0, cut)).totals);
   replaceFile(lock, paths.events, `${JSON.stringify({ totals })}\n${text.slice(cut)}`, { isDurable: false });
 }
 
 export function appendEvents(paths: StorePaths, events: readonly Event[], lock: Lock | undefined): void {
-  const size = appendLines(paths.events, events.map((event) => `${JSON.stringify(event)}\n`).join(""));
-  if (lock && size > LARGEST_LOG_BYTES) trim(paths, lock);
+  const lines = events.map((event) => `${JSON.stringify(event)}\n`).join("");
+  const size = appendLines(paths.events, lines);
+  if (!lock || size <= LARGEST_LOG_BYTES) return;
+  if (size <= DAMAGED_LOG_BYTES) trim(paths, lock);
+  else replaceFile(lock, paths.events, lines, { isDurable: false });
 }
 
 /** The failure may be that the lock cannot be had, so this does not wait for it. */

@@ -1,8 +1,9 @@
 // The records file: a header, then lines of `KEY CHECKSUM JSON`. The last line for a key counts.
 import fs from "node:fs";
 import { ErrorCode, Failure } from "../core/errors.ts";
+import { Limit } from "../core/limits.ts";
 import { parseJson, unicodeEscape } from "../core/text.ts";
-import { unlessAbsent } from "../host/files.ts";
+import { readBounded, unlessAbsent } from "../host/files.ts";
 import { appendLines, replaceFile } from "./disk.ts";
 import type { Lock } from "./lock/lock.ts";
 
@@ -38,25 +39,22 @@ function assertKnownFormat(file: string, text: string): void {
   );
 }
 
-/** Undefined when there is no such file. A FIFO in its place must not block the call. */
-function withRecordsFile<Value>(file: string, read: (descriptor: number) => Value): Value | undefined {
+/** Reads the header alone. False when there are no records; throws when they are of a newer format. */
+export function checkFormat(file: string): boolean {
+  // A FIFO in its place must not block the call.
   const descriptor = unlessAbsent(() => fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK));
-  if (descriptor === undefined) return undefined;
+  if (descriptor === undefined) return false;
   try {
     if (!fs.fstatSync(descriptor).isFile()) throw new Failure(ErrorCode.io, `${file} is not a regular file`);
-    return read(descriptor);
+    const buffer = Buffer.allocUnsafe(64);
+    assertKnownFormat(file, buffer.toString("latin1", 0, fs.readSync(descriptor, buffer)));
+    return true;
   } finally {
     fs.closeSync(descriptor);
   }
 }
 
-/** Reads the header alone. False when there are no records; throws when they are of a newer format. */
-export function checkFormat(file: string): boolean {
-  const buffer = Buffer.allocUnsafe(64);
-  const header = withRecordsFile(file, (descriptor) => buffer.toString("latin1", 0, fs.readSync(descriptor, buffer)));
-  assertKnownFormat(file, header ?? "");
-  return header !== undefined;
-}
+const readRecords = (file: string): string => unlessAbsent(() => readBounded(file, Limit.storeFileBytes))?.text ?? "";
 
 /** Lines are split on opening, and parsed only when asked for: most calls need few of them. */
 export class Journal {
@@ -66,7 +64,7 @@ export class Journal {
   private hasHeader: boolean;
   private pending = "";
 
-  constructor(file: string, text = withRecordsFile(file, (descriptor) => fs.readFileSync(descriptor, "utf8")) ?? "") {
+  constructor(file: string, text = readRecords(file)) {
     assertKnownFormat(file, text);
     this.file = file;
     this.size = text.length;

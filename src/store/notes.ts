@@ -3,46 +3,19 @@ import * as z from "zod/mini";
 import { formatAddress, formatCidr, formatSpan } from "../core/address.ts";
 import { readConfig, type Location, type Network } from "../core/config.ts";
 import { parseGoJson } from "../core/go-json.ts";
-import { nodeSchema, recordSchema } from "../core/lease.ts";
+import { sweepNoteSchema, type SweepNote } from "../core/sweep-note.ts";
 import { bestEffort } from "../host/files.ts";
 import type { Store } from "./store.ts";
-
-const sweepNoteSchema = z.object({
-  /** The node as its ADDs see it. Leases with no record are taken to be this node's. */
-  node: nodeSchema,
-  /** The runtimes (`PID.start`) and other host namespaces whose first ADD has swept. */
-  askers: z.array(z.string()),
-  /** Addresses in use without their lease. The inode is 0 when only the link or a route told of it. */
-  inUse: z.array(z.object({ address: z.string(), inode: z.number() })),
-  /** Lease files that could not be recorded. They are not news to every ADD. */
-  unrecordable: z.array(z.string()),
-  /** An inventory that could not see everything is repeated at this uptime. */
-  inventoryDue: z.optional(z.number()),
-  /** What that inventory's caller could see. One who may see more repeats it at once. */
-  inventoryView: z.optional(z.string()),
-  /** A sandbox is not accounted for, and the range could not be probed whole. Each ADD probes its own address. */
-  isUnsettled: z.optional(z.boolean()),
-  /** After a sweep that left something open, no routine one begins before this uptime. */
-  restUntil: z.optional(z.number()),
-  /** By link index: the uptime since which that veth has led to a netns that cannot be found. */
-  untraced: z.optional(z.record(z.string(), z.number())),
-  /** Sandboxes whose address is leased to another, and whose records therefore have no line of their own. */
-  displaced: z.optional(z.array(recordSchema)),
-});
 
 /** A sweep that found a range set full, for the ADDs that were waiting when it began. */
 const shortageNoteSchema = z.object({ boot: z.string(), began: z.number(), question: z.string(), answer: z.string() });
 
 const networkNoteSchema = z.object({ ipam: z.looseObject({}), cniPath: z.string() });
 
-export type SweepNote = z.output<typeof sweepNoteSchema>;
 export type ShortageNote = z.output<typeof shortageNoteSchema>;
 
 export const readSweepNote = ({ journal }: Store): SweepNote | undefined =>
   sweepNoteSchema.safeParse(journal.get("@sweep")).data;
-/** All but `node` and the fact that there is a note is true only of the boot that wrote it. */
-export const ofBoot = (note: SweepNote | undefined, boot: string): SweepNote | undefined =>
-  note?.node.boot === boot ? note : undefined;
 export const writeSweepNote = ({ journal }: Store, note: SweepNote): void => journal.set("@sweep", note);
 
 export const readShortageNote = ({ journal }: Store): ShortageNote | undefined =>

@@ -7,7 +7,7 @@ import { PastUse } from "../core/past-use.ts";
 import { parseJson } from "../core/text.ts";
 import { bestEffort, readBounded } from "../host/files.ts";
 import { replaceFile } from "./disk.ts";
-import { parseEvents, type Event } from "./events.ts";
+import { DAMAGED_LOG_BYTES, parseEvents, type Event } from "./events.ts";
 import type { Store } from "./store.ts";
 import type { LockedStore } from "./transaction.ts";
 
@@ -28,7 +28,8 @@ type Summary = z.output<typeof summarySchema>;
 function readFrom(file: string, offset: number): Buffer {
   const descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
   try {
-    const bytes = Buffer.allocUnsafe(Math.max(0, fs.fstatSync(descriptor).size - offset));
+    const { size } = fs.fstatSync(descriptor);
+    const bytes = Buffer.allocUnsafe(size > DAMAGED_LOG_BYTES ? 0 : Math.max(0, size - offset));
     return bytes.subarray(0, fs.readSync(descriptor, bytes, 0, bytes.length, offset));
   } finally {
     fs.closeSync(descriptor);

@@ -18,6 +18,8 @@ export interface StorePaths {
   readonly anchor: string;
   readonly storeLock: string;
   readonly sweepLock: string;
+  /** What the running sweep has done, and what it holds. */
+  readonly sweepProgress: string;
 }
 
 export function storePaths(root: string, { dataDir, name }: Pick<Location, "dataDir" | "name">): StorePaths {
@@ -34,5 +36,6 @@ export function storePaths(root: string, { dataDir, name }: Pick<Location, "data
     anchor: `${home}/anchor`,
     storeLock: `${home}/store.lock`,
     sweepLock: `${home}/sweep.lock`,
+    sweepProgress: `${home}/sweep-progress`,
   };
 }

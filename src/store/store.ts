@@ -1,7 +1,14 @@
 // Reading a network's leases together with their records.
 import { isCanonical } from "../core/address.ts";
 import { ErrorCode, toFailure } from "../core/errors.ts";
-import { isSameOwner, parseLeaseText, recordSchema, type Lease, type LeaseRecord } from "../core/lease.ts";
+import {
+  fingerprintOf,
+  isSameOwner,
+  parseLeaseText,
+  recordSchema,
+  type Lease,
+  type LeaseRecord,
+} from "../core/lease.ts";
 import { listFolder } from "../host/files.ts";
 import { Journal } from "./journal.ts";
 import { inodeOf, linkPath, readLeaseFile } from "./lease-files.ts";
@@ -85,10 +92,15 @@ export function readLeasesOf(store: Store, containerId: string): Lease[] {
   return readEach(store, [...recorded, ...store.unrecorded]).filter((lease) => lease.containerId === containerId);
 }
 
+/** The recorded leases whose file somebody else has deleted. */
+export function deletedAddresses(store: Store): string[] {
+  const recorded = recordedAddresses(store);
+  const isAnyDeleted = recorded.length > store.leased.size - store.unrecorded.length;
+  return isAnyDeleted ? recorded.filter((address) => !store.leased.has(address)) : [];
+}
+
 /** Whether a lease that was judged outside the lock is still the same lease. */
-export function isUnchanged(store: Store, { address, file, record }: Lease): boolean {
-  const now = readLease(store, address);
-  const isSameFile =
-    now?.file?.inode === file?.inode && now?.file?.modified === file?.modified && now?.file?.text === file?.text;
-  return isSameFile && now?.record?.token === record?.token;
+export function isUnchanged(store: Store, lease: Lease): boolean {
+  const now = readLease(store, lease.address) ?? { ...lease, file: undefined, record: undefined };
+  return fingerprintOf(now) === fingerprintOf(lease);
 }

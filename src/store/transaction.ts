@@ -1,13 +1,15 @@
 // Opening the store for a change: under its lock, with the bookkeeping that follows.
 import fs from "node:fs";
 import path from "node:path";
+import type { Location } from "../core/config.ts";
 import { bestEffort, makeFolders, unlessAbsent } from "../host/files.ts";
 import { appendEvents, type Event } from "./events.ts";
 import { checkFormat } from "./journal.ts";
 import { leasePath, linkPath } from "./lease-files.ts";
 import { protectHostLocalLock } from "./lock/host-local-lock.ts";
-import { acquireLock, type Lock, type Deadline } from "./lock/lock.ts";
+import { acquireLock, type Lock } from "./lock/lock.ts";
 import type { StorePaths } from "./paths.ts";
+import type { Session } from "./session.ts";
 import { readRecord, readStore, recordedAddresses, type Store } from "./store.ts";
 
 export interface LockedStore extends Store {
@@ -18,7 +20,7 @@ export interface LockedStore extends Store {
 
 const STAMP = "@stamp";
 
-function prepare(paths: StorePaths): void {
+export function prepareStore(paths: StorePaths): void {
   // A newer format may lay its locks out differently, so not even a lock is made in it.
   checkFormat(paths.records);
   if (fs.existsSync(paths.links)) return;
@@ -58,13 +60,14 @@ function finishBookkeeping(store: LockedStore): void {
   if (events.length > 0) bestEffort(() => appendEvents(paths, events, lock));
 }
 
+/** `isUrgent` is for a sweep, which a whole crowd may be waiting for. */
 export async function withStore<Result>(
-  paths: StorePaths,
-  deadline: Deadline,
+  { paths, network }: Pick<Session<Location>, "paths" | "network">,
   change: (store: LockedStore) => Result,
+  { isUrgent = false } = {},
 ): Promise<Result> {
-  prepare(paths);
-  const lock = await acquireLock(paths.storeLock, deadline);
+  prepareStore(paths);
+  const lock = await acquireLock(paths.storeLock, network.lockTimeout, isUrgent);
   try {
     const store = { ...readStore(paths), lock, events: [] };
     dropRecordsOfLookalikes(store);

@@ -13,10 +13,10 @@ import { podNamed } from "./pods.js";
 
 const [name, firstAddress, from, to] = process.argv.slice(2);
 const host = openHost();
-const { paths, deadline } = openSession(host, { name, dataDir: DATA_DIR, lockTimeout: 30 }, console.error);
+const session = openSession(host, { name, dataDir: DATA_DIR, lockTimeout: 30 }, console.error);
 const addressOf = (index) => ({ family: 4, value: parseAddress(firstAddress).value + BigInt(index) });
 
-await withStore(paths, deadline, (store) => {
+await withStore(session, (store) => {
   const model = readRecord(store, firstAddress);
   for (let index = Number(from); index < Number(to); index++) {
     const { id, netns, args } = podNamed(`pod${index}`);
@@ -27,5 +27,5 @@ await withStore(paths, deadline, (store) => {
       sandbox: host.identifyForAdd(netns, false),
     });
   }
-  writeLastReserved(paths, 0, addressOf(to - 1));
+  writeLastReserved(session.paths, 0, addressOf(to - 1));
 });

@@ -145,10 +145,10 @@ test(
 
 test("sweep shows progress when it is long, and fails when a dead lease cannot be freed", options, async (t) => {
   const { node, network } = await mixedNode(t);
-  node.write("/run/slow/flock", "#!/bin/sh\nsleep 3; exit 1\n", { mode: 0o755 });
+  node.write("/run/slow/flock", '#!/bin/sh\n[ "$2" = -n ] || /bin/sleep 3; exit 1\n', { mode: 0o755 });
   const { status, stdout, stderr } = await node.run(EXECUTABLE, ["sweep"], { env: { PATH: "/run/slow" } });
   assert.equal(status, 1);
-  assert.match(stderr, /pods: fencing 2 of them\.\.\./);
+  assert.match(stderr, /pods: still sweeping\.\.\./);
   assert.match(stdout, /kept +10\.1\.0\.3 .*cannot take host-local's lock/);
   assert.equal(Object.keys(network.leases()).length, 5);
 });

@@ -18,7 +18,12 @@ export async function flannelNode(t, part, config) {
 }
 
 /** In parallel, as the kubelet starts them. */
-export const runPods = (containerd, names) => Promise.all(names.map((name) => containerd.runPod(name)));
+/** Resolves when the pods run, and the sweeps that they started have ended. */
+export async function runPods(containerd, names) {
+  const pods = await Promise.all(names.map((name) => containerd.runPod(name)));
+  await containerd.node.awaitSweepers();
+  return pods;
+}
 
 export async function answersPing(node, address) {
   return (await node.run("busybox", ["ping", "-c", "1", "-W", "3", address])).status === 0;

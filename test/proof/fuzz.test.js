@@ -236,7 +236,7 @@ test("a cache entry is read whole or not at all", (t) => {
   assert.equal(parseCacheEntry(JSON.stringify(entry), "pods", 0).chainedDels[0].type, "portmap");
   const passing = countPassing(t, "it is an entry of this network", 40);
   const property = fc.property(spoiled(entry), (text) => {
-    const parsed = parseCacheEntry(text, "pods", 0);
+    const parsed = parseCacheEntry(text, "pods", 0)?.sandbox;
     passing.count(parsed);
     return (
       parsed === undefined ||

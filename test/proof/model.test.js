@@ -18,6 +18,7 @@ const EXPECTED = [
   ...BYSTANDER_KINDS,
   ...[...WIRINGS, ...Object.keys(KEYS)].map((trait) => `histories with ${trait}`),
   ...["ghosts fenced", "refused with 100", "given with no record", "ADDs that a tool held up", "verdicts compared"],
+  "steps beside a sweep",
 ];
 
 test("random histories on the real allocator and store", async (t) => {

@@ -24,22 +24,23 @@ const ROWS = [
   ["deleted and a ghost", GHOST, "in-use", "on", ["free", "free", "free"]],
   ["deleted and a ghost, with reclaim off", GHOST, "in-use", "off", ["restore", "restore", "restore"]],
   ["deleted and out of sight", UNKNOWN, "hidden", "on", ["keep", "keep", "keep"]],
-  ["deleted, where a tool failed", UNKNOWN, "unclear", "on", ["keep", "keep", "forget"]],
+  ["deleted, where a tool failed", UNKNOWN, "unclear", "on", ["keep", "keep", "keep"]],
+  ["deleted, out of sight, and silent on the link", UNKNOWN, "silent", "on", ["keep", "keep", "forget"]],
   ["deleted and unused", ALIVE, "unused", "on", ["forget", "forget", "forget"]],
   ["deleted and dead", DEAD, "unused", "on", ["clear", "clear", "clear"]],
   ["deleted and dead, in a dry run", DEAD, "unused", "dry-run", ["forget", "forget", "forget"]],
 ];
 
-for (const [name, verdict, standing, mode, kinds] of ROWS) {
+for (const [name, verdict, fileState, mode, kinds] of ROWS) {
   test(`${name}: ${kinds.join(", ")}`, () => {
-    const actions = ["routine", "request", "shortage"].map((occasion) => decide(verdict, standing, { occasion, mode }));
+    const actions = ["routine", "request", "shortage"].map((trigger) => decide(verdict, fileState, { trigger, mode }));
     assert.deepEqual(
       actions.map(({ kind }) => kind),
       kinds,
     );
     for (const { kind, obstacle } of actions) {
       const staysThoughDead = "cause" in verdict && (kind === "keep" || kind === "restore");
-      assert.equal(obstacle !== undefined, staysThoughDead);
+      assert.equal(obstacle !== undefined, staysThoughDead || fileState === "unclear");
     }
   });
 }

@@ -107,26 +107,40 @@ test("a power cut with empty lease files and torn records frees everything", nee
   const network = new TestNetwork(await bootNode(t), rangeOf(4));
   const { node, folder, home } = network;
   for (const name of ["a", "b", "c", "d"]) await network.addSandbox(name);
-  await node.reboot();
   node.write(`${folder}/10.1.0.2`, "");
   node.write(`${folder}/10.1.0.4`, "\0".repeat(70));
   node.write(`${folder}/10.1.0.5`, "");
   node.write(`${folder}/last_reserved_ip.0`, "");
   const records = node.read(`${home}/records`);
   fs.truncateSync(node.path(`${home}/records`), records.indexOf("\n10.1.0.4 ") + 60);
+  await sleep(50);
+  await node.reboot();
 
   await assertFrees(network, "10.1.0.2");
   assert.deepEqual(Object.keys(network.leases()), ["10.1.0.2"]);
 });
 
 for (const via of MAIN_PLUGINS) {
-  test(`${via}: a node that is a container restarts with the same boot ID`, needs("plugins"), async (t) => {
-    const network = new TestNetwork(await bootNode(t), { ...rangeOf(1), via });
-    const old = await network.addSandbox("old", { cri: true, cached: true });
-    await network.node.reboot({ keepBootId: true });
-    assert.deepEqual(await network.states(), { [old.address]: "unknown" });
-    await assertFrees(network, old.address);
-  });
+  test(
+    `${via}: a node that is a container restarts with the same boot ID, and needs the operator's word`,
+    needs("plugins"),
+    async (t) => {
+      const network = new TestNetwork(await bootNode(t), { ...rangeOf(1), via });
+      const old = await network.addSandbox("old", { cri: true, cached: true });
+      await network.node.reboot({ keepBootId: true });
+      assert.deepEqual(await network.states(), { [old.address]: "unknown" });
+      assert.match((await assertKeeps(network)).details, /run `host-local-gc sweep --assume-node`/);
+      assert.deepEqual((await network.node.commandJson("sweep")).networks[0].freed, []);
+      const [{ freed }] = (await network.node.commandJson("sweep", "--assume-node")).networks;
+      assert.deepEqual(
+        freed.map(({ address }) => address),
+        [old.address],
+      );
+      // From then on it is the node, and heals by itself.
+      await deleteNetns(network.node, await network.addSandbox("new"));
+      await assertFrees(network, old.address);
+    },
+  );
 }
 
 test("a netns named by /proc/PID/ns/net is kept while the process runs, and freed when it ends", needs(), async (t) => {

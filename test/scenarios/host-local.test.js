@@ -45,12 +45,19 @@ test("leases with no trace wait for a shortage, which frees them all", options, 
   assert.deepEqual(Object.keys(network.leases()), [heir.address, living.address, ours.address]);
 });
 
-test("a traceless lease whose ID is no runtime's is freed only for an ADD with such an ID", options, async (t) => {
-  const network = new TestNetwork(await bootNode(t), rangeOf(1));
-  await deleteNetns(network.node, await network.addSandbox("theirs", { ...HOST_LOCAL, id: "cnitool-0123" }));
-  assert.match((await assertKeeps(network)).details, /its ID is not a container runtime's/);
-  await assertFrees(network, "10.1.0.2", { sandbox: await makeSandbox(network.node, "next", { id: "cnitool-4567" }) });
-});
+test(
+  "a traceless lease whose ID is no runtime's may be a paused VM's, and stays until it is released",
+  options,
+  async (t) => {
+    const network = new TestNetwork(await bootNode(t), rangeOf(1));
+    await deleteNetns(network.node, await network.addSandbox("theirs", { ...HOST_LOCAL, id: "cnitool-0123" }));
+    assert.match((await assertKeeps(network)).details, /its ID is not a container runtime's/);
+    const next = await makeSandbox(network.node, "next", { id: "cnitool-4567" });
+    assert.match((await assertKeeps(network, { sandbox: next })).details, /run `host-local-gc release 10\.1\.0\.2`/);
+    assert.equal((await network.node.command("release", "10.1.0.2")).status, 0);
+    assert.equal(await network.add(next), "10.1.0.2");
+  },
+);
 
 test("a torn cache entry spoils only its own lease's evidence", options, async (t) => {
   const network = new TestNetwork(await bootNode(t), { ...rangeOf(50), via: "bridge" });

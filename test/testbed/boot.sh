@@ -38,6 +38,26 @@ fi
 exec 7<&- 8<&-
 cd /
 
+# The machine may be a container, and the plugin must not take the node for one. So the node gets a root of its own.
+if [ -e /.dockerenv ] || [ "$(stat -f -c %T /)" = overlayfs ]; then
+  mkdir /run/root
+  mount -t tmpfs -o mode=755 tmpfs /run/root
+  mount --make-unbindable /run/root
+  for entry in /*; do
+    if [ -L "$entry" ]; then
+      cp -P "$entry" /run/root
+    elif [ -d "$entry" ]; then
+      mkdir "/run/root$entry"
+      mount -c --rbind "$entry" "/run/root$entry"
+    fi
+  done
+  mount --make-private /run/root
+  pivot_root /run/root /run/root/run/root
+  umount -l /run/root
+  rmdir /run/root
+  cd /
+fi
+
 # As on a real node, so that `ip netns` makes no mount of its own.
 mkdir /run/netns
 mount --make-shared /run

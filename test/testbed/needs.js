@@ -1,6 +1,7 @@
 // What a test needs of the machine. Without it the test is skipped by name, and in CI that fails the run.
 import { spawnSync } from "node:child_process";
 import { findProgram, hasPart } from "./parts.js";
+import { findCpuHierarchy } from "./slow-cpu.js";
 
 export const IS_ROOT = process.getuid() === 0;
 export const IS_SOAK = process.env.SOAK === "1";
@@ -47,6 +48,7 @@ export function whyNoNamespaces() {
 
 function whyNot(need) {
   if (need === "root") return IS_ROOT ? "" : "root";
+  if (need === "slow-cpu") return IS_ROOT && findCpuHierarchy() ? "" : "root, and the cpu controller of cgroups";
   if (need === "user-namespaces") {
     const user = IS_ROOT ? { uid: 65534, gid: 65534 } : {};
     return missingPrograms().length === 0 && mayUnshare(["-U", "-r", "-n"], user) ? "" : "unprivileged user namespaces";
@@ -54,7 +56,7 @@ function whyNot(need) {
   return hasPart(need) ? "" : `the part "${need}"`;
 }
 
-/** The options of a test that boots a node. Each need is "root", "user-namespaces" or the name of a part. */
+/** The options of a test that boots a node. Each need is "root", "slow-cpu", "user-namespaces" or the name of a part. */
 export function needs(...list) {
   const missing = [whyNoNamespaces(), ...list.map(whyNot)].filter(Boolean);
   return { skip: missing.length > 0 && `needs ${missing.join(" and ")}` };

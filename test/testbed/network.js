@@ -79,7 +79,7 @@ export class TestNetwork {
     };
   }
 
-  /** `wrap` is a command that the plugin runs under. */
+  /** `wrap` is a command that the plugin runs under. `isFast` spares it a slow node's CPU. */
   invocation(command, sandbox, options = {}) {
     const config = this.config(options);
     const env = { CNI_COMMAND: command, CNI_PATH: PLUGIN_FOLDER, ...options.env };
@@ -88,16 +88,21 @@ export class TestNetwork {
       Object.assign(env, { CNI_CONTAINERID: id, CNI_NETNS: netns, CNI_IFNAME: ifname, CNI_ARGS: args });
     }
     const [program, ...args] = [
+      ...((options.isFast ? undefined : this.node.slowCpu?.wrap) ?? []),
       ...(options.wrap ?? []),
       `${PLUGIN_FOLDER}/${options.direct ? config.ipam.type : config.type}`,
     ];
     return [program, args, { env, input: JSON.stringify(config) }];
   }
 
-  /** `caller` is a stand-in runtime that starts the plugin. */
+  /** `caller` is a stand-in runtime that starts the plugin. Unless it `leavesSweeper`, the call ends when its sweep has. */
   async call(command, sandbox, options) {
     if (this.via === "macvlan" && command === "ADD") await makeMaster(this.node);
-    return parseAnswer(await (options?.caller ?? this.node).run(...this.invocation(command, sandbox, options)));
+    const isSweeping = () => this.node.exists(`${this.home}/sweep.lock`);
+    const others = isSweeping() ? this.node.sweepers() : [];
+    const outcome = await (options?.caller ?? this.node).run(...this.invocation(command, sandbox, options));
+    if (!options?.leavesSweeper && isSweeping()) await this.node.awaitSweepers(others);
+    return parseAnswer(outcome);
   }
 
   async #succeed(command, sandbox, options) {
@@ -145,6 +150,15 @@ export class TestNetwork {
   leases() {
     const addresses = this.node.list(this.folder).filter((name) => net.isIP(name));
     return Object.fromEntries(addresses.map((address) => [address, this.node.read(`${this.folder}/${address}`)]));
+  }
+
+  /** What went wrong in the latest sweep, which may have ended after its ADD. */
+  warnings() {
+    const note = this.node
+      .read(`${this.home}/records`)
+      .split("\n")
+      .findLast((line) => line.startsWith("@sweep "));
+    return JSON.parse(note.slice(note.indexOf("{"))).warnings.join("\n");
   }
 
   /** What `list --json` says of each address. */

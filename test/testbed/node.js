@@ -9,6 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { EXECUTABLE, makeDisk, removeDisk, TOOL_FOLDER } from "./disk.js";
 import { UNSHARE_FLAGS } from "./needs.js";
 import { PROJECT } from "./parts.js";
+import { SlowCpu } from "./slow-cpu.js";
 
 export const NODE_PATH = `${TOOL_FOLDER}:/usr/sbin:/usr/bin:/sbin:/bin`;
 
@@ -40,8 +41,9 @@ export class TestNode {
   #requests = new Map();
   #nextId = 1;
 
-  /** `containers` gives it the cgroup that containerd needs. */
-  constructor({ containers = false } = {}) {
+  /** `containers` gives it the cgroup that containerd needs. `cpuShare` is the part of one core that plugin calls get. */
+  constructor({ containers = false, cpuShare = process.env.CPU_SHARE } = {}) {
+    this.slowCpu = cpuShare && new SlowCpu(Number(cpuShare));
     this.disk = makeDisk();
     this.containers = containers;
     if (containers) fs.writeFileSync(path.join(this.disk, "with-containers"), "");
@@ -78,6 +80,7 @@ export class TestNode {
       this.#requests.clear();
     });
     await new Promise((resolve, reject) => this.#requests.set(0, { resolve, reject }));
+    await this.slowCpu?.mountOn(this);
     return this;
   }
 
@@ -96,6 +99,7 @@ export class TestNode {
 
   async destroy() {
     await this.powerOff();
+    this.slowCpu?.remove();
     removeDisk(this.disk);
   }
 
@@ -142,6 +146,24 @@ export class TestNode {
       for (const pid of pids) await this.kill(Number(pid));
       return pids.length === 0;
     });
+  }
+
+  /** The PIDs of the sweepers that plugin calls have started, and that still run. */
+  sweepers() {
+    const isSweeper = (pid) => {
+      try {
+        return this.read(`/proc/${pid}/environ`).includes("HOST_LOCAL_GC_SWEEPER=");
+      } catch {
+        return false;
+      }
+    };
+    return this.list("/proc")
+      .filter((pid) => /^\d+$/.test(pid) && isSweeper(pid))
+      .map(Number);
+  }
+
+  awaitSweepers(except = []) {
+    return until("the sweeper to end", () => this.sweepers().every((pid) => except.includes(pid)), 120);
   }
 
   /** Runs a script that must succeed, with `args` as $1 and on. Resolves to its output. */

@@ -25,14 +25,8 @@ const SLOWEST_FIRST = [
   "test/scenarios/",
 ];
 
-/** An ADD with a free address sweeps for about a second, so what it frees depends on its share of the processor. */
-const ALONE = [
-  // It starts hundreds of processes at once.
-  "test/proof/contention.",
-  // These expect five ghosts to be gone after such ADDs.
-  "test/containerd/microk8s-stop.",
-  "test/soak/acceptance.",
-];
+/** It starts hundreds of processes at once. */
+const ALONE = ["test/proof/contention."];
 
 /** At its long size it uses every core, and beside other suites it would come close to the time limit. */
 const ALONE_IN_SOAK = [...ALONE, "test/proof/model."];

@@ -2,7 +2,7 @@
 import { ErrorCode } from "../../core/errors.ts";
 import type { Inspection } from "../../doctor/facts/inspection.ts";
 import { totalCapacity, usageOf } from "../../operator/usage.ts";
-import type { Judgement } from "../../reclaim/judge.ts";
+import type { Judgement } from "../../rules/plan.ts";
 import { CAUSES, STATES } from "../../rules/verdict.ts";
 import { readEventLog } from "../../store/events.ts";
 import type { StorePaths } from "../../store/paths.ts";
@@ -25,7 +25,7 @@ function byState(metric: Sample[0], labels: Labels, judgements: readonly Judgeme
   ]);
 }
 
-export function leaseSamples({ session, assessment, held }: Inspection): Sample[] {
+export function leaseSamples({ session, look, held }: Inspection): Sample[] {
   const usage = usageOf(session.network, held);
   const capacity = totalCapacity(usage);
   return [
@@ -33,7 +33,7 @@ export function leaseSamples({ session, assessment, held }: Inspection): Sample[
     ...byState("leases", {}, held),
     ...usage.map(({ range, capacity }): Sample => ["range_capacity", { range }, Number(capacity)]),
     ...usage.flatMap(({ range, judgements }) => byState("range_leases", { range }, judgements)),
-    ["view_complete", {}, Number(assessment.problem === undefined)],
+    ["view_complete", {}, Number(look.plan.problem === undefined)],
   ];
 }
 

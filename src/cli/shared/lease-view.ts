@@ -2,7 +2,7 @@
 import { podName } from "../../core/lease.ts";
 import type { State } from "../../rules/verdict.ts";
 import type { Host } from "../../host/host.ts";
-import type { Judgement } from "../../reclaim/judge.ts";
+import type { Judgement } from "../../rules/plan.ts";
 import { formatAge, shortId, STATE_COLOURS, type Cell } from "./terminal.ts";
 
 /** These fields are a public interface. */

@@ -5,23 +5,20 @@ import { podName } from "../../core/lease.ts";
 import { isUsable } from "../../core/next-address.ts";
 import { isInRanges, rangeFor } from "../../core/ranges.ts";
 import { plural } from "../../core/text.ts";
-import { followLinks } from "../../reclaim/collect/survey.ts";
-import { reachTest } from "../../reclaim/inventory.ts";
+import { reachTest } from "../../rules/reach.ts";
+import { indexView, type ViewIndex } from "../../rules/view-index.ts";
 import type { Facts } from "../facts/facts.ts";
 import { fail, ok, orElse, some, type Finding } from "../finding.ts";
 import { commandFor, forEachNetwork, partialView, rangesUnknown, type Inspection } from "../facts/inspection.ts";
 
 /** Names a netns by its pod, its path or a process, whichever are known. */
-function netnsNamer({ session: { host, network }, assessment }: Inspection): (inode: number) => string {
-  const { namespaces, survey } = assessment;
-  const { entries } = host.readCache(network);
+function netnsNamer({ view, namespaces, links }: ViewIndex): (inode: number) => string {
   return (inode) => {
-    if (inode === survey.hostNetns) return "the node itself";
-    const entry = entries.find(({ hostInterfaces }) =>
-      namespaces.links.some(({ name, leadsTo }) => leadsTo === inode && hostInterfaces.includes(name)),
-    );
-    const pod = podName(entry?.pod);
-    const path = namespaces.pathOf(inode) ?? `net:[${inode}]`;
+    if (inode === view.hostNetns) return "the node itself";
+    const veths = links.byNetns.get(inode) ?? [];
+    const owner = view.leases.find(({ cache }) => veths.some(({ name }) => cache?.hostInterfaces.includes(name)));
+    const pod = podName(owner?.cache?.pod);
+    const path = namespaces.get(inode)?.paths[0] ?? `net:[${inode}]`;
     return pod === undefined ? `netns ${path}` : `pod ${pod} in netns ${path}`;
   };
 }
@@ -32,21 +29,22 @@ function isAllocatable({ session: { network } }: Inspection, text: string): bool
   return address !== undefined && range !== undefined && isUsable(range, network.exclude, address);
 }
 
-function carriersInRange({ session, assessment, held }: Inspection): [string, number[]][] {
+function carriersInRange({ session, held }: Inspection, { carriers }: ViewIndex): [string, readonly number[]][] {
   const leased = new Set(held.map(({ address }) => address));
-  return [...assessment.namespaces.carriers()].filter(
-    ([address]) => leased.has(address) || isInRanges(session.network.rangeSets, address),
-  );
+  return [...carriers].filter(([address]) => leased.has(address) || isInRanges(session.network.rangeSets, address));
 }
 
 function checkNetwork(inspection: Inspection, all: readonly Inspection[]): Finding[] {
-  const { session, assessment, held } = inspection;
+  const { session, look, held } = inspection;
   const { name, rangeSets } = session.network;
-  const { survey, inUse } = assessment;
-  const nameOf = netnsNamer(inspection);
+  const { inUse } = look.plan.inventory;
+  const index = indexView(look.view);
+  const nameOf = netnsNamer(index);
   const leases = new Map(held.map((judgement) => [judgement.lease.address, judgement]));
-  const reaches = reachTest(assessment);
-  const carried = carriersInRange(inspection).map(([address, inodes]) => [address, inodes.filter(reaches)] as const);
+  const reaches = reachTest(index, look.view);
+  const carried = carriersInRange(inspection, index).map(
+    ([address, inodes]) => [address, inodes.filter(reaches)] as const,
+  );
   // Asked of the disk again, because a pod may have started since the leases were read.
   const hasFile = (address: string): boolean =>
     leases.get(address)?.lease.file !== undefined ||
@@ -65,7 +63,7 @@ function checkNetwork(inspection: Inspection, all: readonly Inspection[]): Findi
 
   const unleased = new Map<string, string>();
   for (const [address, inodes] of carried) {
-    const sandboxes = inodes.filter((inode) => inode !== survey.hostNetns);
+    const sandboxes = inodes.filter((inode) => inode !== index.hostNetns);
     if (sandboxes.length === 0 || !isAllocatable(inspection, address)) continue;
     const isAnothers = inodes.length === 1 && leases.has(address) && inUse.some((used) => used.address === address);
     if (!hasFile(address)) unleased.set(address, some(sandboxes.map(nameOf)));
@@ -96,14 +94,5 @@ function checkNetwork(inspection: Inspection, all: readonly Inspection[]): Findi
 
 export async function checkDuplicates(facts: Facts): Promise<Finding[]> {
   const inspections = await facts.inspections();
-  // The verdicts needed only the namespaces that no record explains.
-  for (const inspection of inspections.values) {
-    const { assessment } = inspection;
-    await assessment.namespaces.readAddresses(assessment.namespaces.inodes());
-    await followLinks(
-      assessment,
-      carriersInRange(inspection).flatMap(([, inodes]) => inodes),
-    );
-  }
   return forEachNetwork(inspections, (inspection) => checkNetwork(inspection, inspections.values));
 }

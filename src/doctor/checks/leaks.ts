@@ -3,7 +3,7 @@ import { podName } from "../../core/lease.ts";
 import { plural } from "../../core/text.ts";
 import { wallTimeOf } from "../../host/proc/identity.ts";
 import { describeTally, type State } from "../../rules/verdict.ts";
-import type { Judgement } from "../../reclaim/judge.ts";
+import type { Judgement } from "../../rules/plan.ts";
 import { readEventLog } from "../../store/events.ts";
 import { objectionTo } from "../../operator/release-by-hand.ts";
 import { isFreedBySweep, sweepAdvice } from "../advice.ts";
@@ -19,17 +19,17 @@ const SANDBOXES_TRIED = 5;
 const NAMELESS_LEAKS = 10;
 
 /** `release` refuses a lease that may still be in use. */
-async function unknownAdvice({ session, assessment, held }: Inspection): Promise<string> {
+function unknownAdvice({ session, look, held }: Inspection): string {
   const reasons = `${commandFor(session, "list")} gives each reason.`;
   for (const judgement of held.filter(({ verdict }) => verdict.state === "unknown")) {
-    if ((await objectionTo(assessment, judgement)) !== undefined) continue;
+    if (objectionTo(look, judgement) !== undefined) continue;
     const { address } = judgement.lease;
     return `If the sandbox of ${address} is surely gone, run ${commandFor(session, `release ${address}`)}. ${reasons}`;
   }
   return `They may still be in use, so they stay until what the reason names is mended or gone. ${reasons}`;
 }
 
-async function leaked(facts: Facts, inspection: Inspection): Promise<Finding[]> {
+function leaked(facts: Facts, inspection: Inspection): Finding[] {
   const { session, held } = inspection;
   const report = (state: State, fix: string): Finding[] => {
     const leases = held.filter(({ verdict }) => verdict.state === state);
@@ -46,7 +46,7 @@ async function leaked(facts: Facts, inspection: Inspection): Promise<Finding[]> 
   return [
     ...report("dead", adviceFor("dead")),
     ...report("ghost", `${adviceFor("ghost")} Do not delete their files: a ghost still answers for its address.`),
-    ...report("unknown", await unknownAdvice(inspection)),
+    ...report("unknown", unknownAdvice(inspection)),
   ];
 }
 
@@ -101,20 +101,31 @@ function retrying({ session, held }: Inspection, since: number): Finding[] {
   return [...findings, ...unread(log.errors)];
 }
 
+/** A sweeper can outlive its ADD, so the runtime's log may not have these. */
+function sweepWarnings({ session, look }: Inspection): Finding[] {
+  const fix = `Mend what it names, then run ${commandFor(session, "sweep")}.`;
+  return (look.view.note?.warnings ?? []).map((text) =>
+    warn(`${session.network.name}: the latest sweep said: ${text}`, fix),
+  );
+}
+
 export async function checkLeaks(facts: Facts): Promise<Finding[]> {
   const [inspections, isStopped] = [await facts.inspections(), areAllStopped(await facts.runtimeStates())];
   // A reboot or a stop of the runtime gives every pod a new sandbox, so only those made since then can be retries.
   const since = isStopped
     ? Infinity
     : Math.max(wallTimeOf(0), ...facts.runtimeProcesses().map(({ started }) => started));
-  const leaks = new Map<Inspection, Finding[]>();
-  for (const inspection of inspections.values) leaks.set(inspection, await leaked(facts, inspection));
   return forEachNetwork(inspections, (inspection) => {
     const { session, held } = inspection;
     const { name } = session.network;
     const tally = describeTally(held.map(({ verdict }) => verdict.state)) || "no leases";
     return orElse(
-      [...(leaks.get(inspection) ?? []), ...retrying(inspection, since), ...partialView(inspection)],
+      [
+        ...leaked(facts, inspection),
+        ...sweepWarnings(inspection),
+        ...retrying(inspection, since),
+        ...partialView(inspection),
+      ],
       ok(`${name}: no leaks (${tally})`),
     );
   });

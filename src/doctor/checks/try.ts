@@ -1,7 +1,7 @@
 // Whether a pod can start, learnt by starting a sandbox.
 import { PROGRAM } from "../../core/versions.ts";
 import { readConflist } from "../../platform/conflists.ts";
-import { isOutsideNodeNetns } from "../../host/proc/vantage.ts";
+import { isOutsideNodeNetns } from "../../host/proc/place.ts";
 import type { Facts } from "../facts/facts.ts";
 import { loadWinner, type Winner } from "../facts/winners.ts";
 import { AS_ROOT, fail, orElse, skipped, unread, type Finding } from "../finding.ts";

@@ -5,7 +5,8 @@ import { messageOf } from "../../core/errors.ts";
 import { podName } from "../../core/lease.ts";
 import { hostCidr, isWithin } from "../../core/subnets.ts";
 import { PROGRAM } from "../../core/versions.ts";
-import { inspect, type Assessment, type Judgement } from "../../reclaim/judge.ts";
+import type { Judgement } from "../../rules/plan.ts";
+import { inspect, type Look } from "../../sweep/look.ts";
 import type { Session } from "../../store/session.ts";
 import { isHeld, sortedByAddress } from "../../operator/usage.ts";
 import { AS_ROOT, isDenied, shellWord, skipped, toolFailed, unreadable, type Finding } from "../finding.ts";
@@ -13,7 +14,7 @@ import type { Gathered } from "./gathered.ts";
 
 export interface Inspection {
   readonly session: Session;
-  readonly assessment: Assessment;
+  readonly look: Look;
   /** By address. */
   readonly held: readonly Judgement[];
 }
@@ -23,8 +24,8 @@ export async function inspectNetworks(sessions: Gathered<Session>): Promise<Gath
   const errors = [...sessions.errors];
   for (const session of sessions.values) {
     try {
-      const assessment = await inspect(session);
-      values.push({ session, assessment, held: sortedByAddress(assessment.judgements.filter(isHeld)) });
+      const look = await inspect(session, { entersAll: true });
+      values.push({ session, look, held: sortedByAddress(look.plan.judgements.filter(isHeld)) });
     } catch (error) {
       errors.push(
         isDenied(error)
@@ -65,9 +66,9 @@ export const rangesUnknown = (message: string): Finding =>
   skipped(message, "It needs the network's config on this node, and for flannel its subnet.env.");
 
 /** Says why some of the node went unseen, if it did. */
-export function partialView({ session, assessment }: Inspection): Finding[] {
-  const toolProblem = assessment.namespaces.problem;
-  const problem = toolProblem ?? assessment.problem;
+export function partialView({ session, look }: Inspection): Finding[] {
+  const toolProblem = look.view.wireProblem;
+  const problem = toolProblem ?? look.plan.problem;
   if (problem === undefined) return [];
   const message = `${session.network.name}: the whole node cannot be seen: ${problem}`;
   return [toolProblem === undefined ? skipped(message, AS_ROOT) : toolFailed(message)];

@@ -4,7 +4,7 @@ import { netnsOf } from "../../core/lease.ts";
 import { bestEffort, listFolder, underRoot } from "../../host/files.ts";
 import { readInterfaces, type Interface } from "../../host/net/interfaces.ts";
 import type { NodeNetwork } from "../../platform/node-network.ts";
-import type { Judgement } from "../../reclaim/judge.ts";
+import type { Judgement } from "../../rules/plan.ts";
 import { isReclaimable } from "../../rules/verdict.ts";
 import type { Inspection } from "./inspection.ts";
 

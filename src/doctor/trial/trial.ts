@@ -40,8 +40,8 @@ function runtimeEnvironment(facts: Facts, { setup }: Winner): Record<string, str
 
 /** The kernel would delete them with the netns, but only some time later. It hands a physical device back by itself. */
 async function deleteVeths(netnsPath: string): Promise<void> {
-  for (const { name, kind } of await readInterfaces({ netnsPath })) {
-    if (kind === "veth") await deleteLink(name, { netnsPath });
+  for (const { index, kind } of await readInterfaces({ netnsPath })) {
+    if (kind === "veth") await deleteLink({ index }, netnsPath);
   }
 }
 

@@ -1,6 +1,6 @@
 // Running iproute2's `ip`. From 4.15 on it prints links and addresses as JSON; all else is read as text.
 import type * as z from "zod/mini";
-import { messageOf, ToolFailure } from "../../core/errors.ts";
+import { exitStatusOf, ToolFailure } from "../../core/errors.ts";
 import { parseJson, unicodeEscape } from "../../core/text.ts";
 import { passOver, requireTool } from "../find-tool.ts";
 import { runTool, type RunOptions } from "../tools.ts";
@@ -14,6 +14,9 @@ export interface IpOptions extends RunOptions {
 export const runInNetns = (netnsPath: string, command: readonly string[], options: RunOptions): Promise<string> =>
   runTool("nsenter", [`-n${netnsPath}`, "--", ...command], options);
 
+/** `ip` exits with 255 for an option or a word that it does not know, and with 1 or 2 when the kernel refuses. */
+export const isUsageError = (error: unknown): boolean => exitStatusOf(error) === 255;
+
 export async function ip(args: readonly string[], options: IpOptions = {}): Promise<string> {
   const { netnsPath } = options;
   const program = requireTool("ip");
@@ -23,13 +26,13 @@ export async function ip(args: readonly string[], options: IpOptions = {}): Prom
       : runInNetns(netnsPath, [program, ...args], options));
   } catch (error) {
     // A platform's own copy can be older than the node's.
-    if (messageOf(error).includes('Option "-j" is unknown') && passOver("ip", program)) return ip(args, options);
+    if (args[0] === "-j" && isUsageError(error) && passOver("ip", program)) return ip(args, options);
     throw error;
   }
 }
 
 /** Stops at the first command that fails. */
-export const ipBatch = (commands: readonly string[], options: RunOptions): Promise<string> =>
+export const ipBatch = (commands: readonly string[], options?: RunOptions): Promise<string> =>
   ip(["-batch", "-"], { ...options, input: commands.map((command) => `${command}\n`).join("") });
 
 /** Any user can name a link. `ip` leaves most control characters in a name as they are, and older ones write `\'`. */

@@ -1,17 +1,13 @@
 // The links of a netns, and where those of the node lead.
 import fs from "node:fs";
-import * as z from "zod/mini";
 import { formatCidr, isCanonical } from "../../core/address.ts";
-import { messageOf } from "../../core/errors.ts";
-import { parseJson } from "../../core/text.ts";
+import { exitStatusOf } from "../../core/errors.ts";
 import type { Link } from "../../rules/observations.ts";
 import { bestEffort } from "../files.ts";
 import { isInUserNamespace, ownNetns, readProc } from "../proc/identity.ts";
 import { parseLinkNames } from "../proc/parsers.ts";
-import { READER_ENVIRONMENT } from "../proc/reader.ts";
-import type { IsOver } from "../tools.ts";
 import { readInterfaces, type Interface } from "./interfaces.ts";
-import { ip, runInNetns } from "./ip.ts";
+import { ip } from "./ip.ts";
 
 function toLink({ name, index, kind, mac, master, peerIndex, addresses }: Interface): Link {
   return {
@@ -27,31 +23,32 @@ function toLink({ name, index, kind, mac, master, peerIndex, addresses }: Interf
   };
 }
 
+const canEnter = (netnsPath: string): Promise<boolean> =>
+  ip(["-V"], { netnsPath }).then(
+    () => true,
+    () => false,
+  );
+
 /** A rootless runtime inherits the mounts of root's namespaces. One that it may not enter has no link of its. */
-export async function linksIn(netnsPath: string, isOver: IsOver): Promise<Link[]> {
+export async function linksIn(netnsPath: string): Promise<Link[]> {
   try {
-    return (await readInterfaces({ netnsPath, isOver })).map(toLink);
+    return (await readInterfaces({ netnsPath })).map(toLink);
   } catch (error) {
-    if (/(reassociate|setns).*not permitted/.test(messageOf(error)) && isInUserNamespace()) return [];
+    const mayBeForbidden = exitStatusOf(error) !== undefined && isInUserNamespace();
+    // Entering our own netns shows that the tools work.
+    if (mayBeForbidden && !(await canEnter(netnsPath)) && (await canEnter("/proc/self/ns/net"))) return [];
     throw error;
   }
 }
 
-/** Unlike its inode number, the kernel's socket in a netns is not reused. `program` is our own executable. */
-export async function kernelSocketIn(netnsPath: string, program: string, isOver: IsOver): Promise<string | undefined> {
-  const input = `${JSON.stringify({ task: "ownKernelSocket", items: [{ pid: 0 }] })}\n`;
-  const answer = await runInNetns(netnsPath, [program], { input, env: READER_ENVIRONMENT, isOver });
-  return z.object({ value: z.string() }).safeParse(parseJson(answer)).data?.value;
-}
-
 /** Links name their peer's netns by a small ID. One call resolves all those that are mounted in /run/netns. */
-async function inodesByNetnsId(isOver: IsOver): Promise<Map<number, number>> {
+async function inodesByNetnsId(): Promise<Map<number, number>> {
   const nsfs = ownNetns().dev;
   const identify = (name: string): fs.Stats | undefined => bestEffort(() => fs.statSync(`/var/run/netns/${name}`));
   const before = new Map(
     (bestEffort(() => fs.readdirSync("/var/run/netns")) ?? []).map((name) => [name, identify(name)]),
   );
-  const listed = before.size > 0 ? await ip(["netns", "list"], { isOver }) : "";
+  const listed = before.size > 0 ? await ip(["netns", "list"]) : "";
   const inodes = new Map<number, number>();
   for (const [, name = "", id] of listed.matchAll(/^(.+) \(id: (\d+)\)$/gm)) {
     const stats = identify(name);
@@ -61,11 +58,11 @@ async function inodesByNetnsId(isOver: IsOver): Promise<Map<number, number>> {
 }
 
 /** By device. `ip` drops the routes outside `subnets` itself, which on a large table is much the faster. */
-async function singleAddressRoutes(subnets: readonly string[], isOver: IsOver): Promise<Map<string, string[]>> {
+async function singleAddressRoutes(subnets: readonly string[]): Promise<Map<string, string[]>> {
   const routes = new Map<string, string[]>();
   for (const subnet of subnets) {
     const family = subnet.includes(":") ? "-6" : "-4";
-    const listed = await ip([family, "route", "show", "table", "all", "root", subnet], { isOver });
+    const listed = await ip([family, "route", "show", "table", "all", "root", subnet]);
     for (const [, address = "", device = ""] of listed.matchAll(/^([\da-f.:]+) dev (\S+)/gm)) {
       if (isCanonical(address) && !routes.get(device)?.push(address)) routes.set(device, [address]);
     }
@@ -74,12 +71,12 @@ async function singleAddressRoutes(subnets: readonly string[], isOver: IsOver): 
 }
 
 /** `subnets` are those whose routes matter. */
-export async function nodeLinks(subnets: readonly string[], isOver: IsOver): Promise<Link[]> {
-  const interfaces = await readInterfaces({ isOver });
+export async function nodeLinks(subnets: readonly string[]): Promise<Link[]> {
+  const interfaces = await readInterfaces();
   const veths = interfaces.filter((link) => link.peerNetnsId !== undefined);
   const [inodes, routes] = await Promise.all([
-    veths.length > 0 ? inodesByNetnsId(isOver) : undefined,
-    veths.some((link) => link.master === undefined) ? singleAddressRoutes(subnets, isOver) : undefined,
+    veths.length > 0 ? inodesByNetnsId() : undefined,
+    veths.some((link) => link.master === undefined) ? singleAddressRoutes(subnets) : undefined,
   ]);
   return interfaces.map((link) => ({
     ...toLink(link),

@@ -8,10 +8,10 @@ import { sleep } from "../clock.ts";
 import { bestEffort } from "../files.ts";
 import { readProc } from "../proc/identity.ts";
 import { hasArpEntry } from "../proc/parsers.ts";
-import type { IsOver, RunOptions } from "../tools.ts";
-import { ip, ipBatch } from "./ip.ts";
+import type { RunOptions } from "../tools.ts";
+import { ip, ipBatch, isUsageError } from "./ip.ts";
 import { nodeLinkNames } from "./links.ts";
-import { CLEAN_UP, withProbeChild } from "./probe-child.ts";
+import { withProbeChild } from "./probe-child.ts";
 
 const REPLY_SECONDS = 0.06;
 /** The table is the whole machine's, and holds 1,024 entries by default. */
@@ -20,6 +20,9 @@ const BATCH_SIZE = 256;
 const MOST_TRIES = 3;
 const DISCARD_PORT = 9;
 
+/** In these modes of a macvlan or an ipvlan, a question from one child does not reach the others. */
+const UNASKABLE_MODES = ["private", "vepa", "passthru", "l3", "l3s"];
+
 class ProbeImpossible extends Error {}
 
 /** IPv4 only: IPv6's table is not in /proc. */
@@ -27,16 +30,16 @@ export const hasNeighbour = (address: string): boolean =>
   hasArpEntry(bestEffort(() => readProc("self/net/arp")) ?? "", address);
 
 /** Or the address's next owner is unreachable until the old entry expires. */
-export async function forgetNeighbours(addresses: readonly string[], isOver: IsOver): Promise<void> {
+export async function forgetNeighbours(addresses: readonly string[], options?: RunOptions): Promise<void> {
   await ipBatch(
     addresses.map((address) => `neigh flush to ${address}`),
-    { isOver },
+    options,
   );
 }
 
 /** The rest of each entry's line, by address. */
-async function entriesOn(device: string, isOver: IsOver): Promise<Map<string, string>> {
-  const listed = await ip(["neigh", "show", "nud", "all", "dev", device], { isOver });
+async function entriesOn(device: string): Promise<Map<string, string>> {
+  const listed = await ip(["neigh", "show", "nud", "all", "dev", device]);
   return new Map(Array.from(listed.matchAll(/^(\S+) (.*)$/gm), ([, address = "", rest = ""]) => [address, rest]));
 }
 
@@ -60,55 +63,55 @@ async function sendDatagrams(device: string, addresses: readonly string[]): Prom
   await Promise.all(onLink.map(send));
 }
 
+async function removeEntries(device: string, addresses: readonly string[]): Promise<void> {
+  if (addresses.length === 0) return;
+  const input = addresses.map((address) => `neigh delete ${address} dev ${device}\n`).join("");
+  // An entry can go by itself meanwhile, which `ip` reports as a failure.
+  await ip(["-force", "-batch", "-"], { input }).catch(messageOf);
+}
+
 /** Adds the answers to `macs`, and resolves to the addresses that have to be asked again. */
 async function askOnce(
   device: string,
   addresses: readonly string[],
   macs: Map<string, string>,
-  isOver: IsOver,
+  isLastTry: boolean,
 ): Promise<string[]> {
-  const before = await entriesOn(device, isOver);
+  const before = await entriesOn(device);
   // An entry that somebody made by hand is theirs. Any other may be a dead pod's, so it goes first.
   const asked = addresses.filter((address) => !/PERMANENT|NOARP|extern_learn/.test(before.get(address) ?? ""));
-  const remove = (targets: readonly string[], options: RunOptions): Promise<unknown> => {
-    const input = targets.map((address) => `neigh delete ${address} dev ${device}\n`).join("");
-    // An entry can go by itself meanwhile, which `ip` reports as a failure.
-    return targets.length === 0
-      ? Promise.resolve()
-      : ip(["-force", "-batch", "-"], { ...options, input }).catch(messageOf);
-  };
-  await remove(
+  await removeEntries(
+    device,
     asked.filter((address) => before.has(address)),
-    { isOver },
   );
   try {
     let canAskAll = true;
-    await ipBatch(
-      asked.map((address) => `neigh replace ${address} dev ${device} use`),
-      { isOver },
-    ).catch((error: unknown) => {
-      if (!messageOf(error).includes('"use"')) throw error;
+    await ipBatch(asked.map((address) => `neigh replace ${address} dev ${device} use`)).catch((error: unknown) => {
+      if (!isUsageError(error)) throw error;
       canAskAll = false;
       return sendDatagrams(device, asked);
     });
     await sleep(REPLY_SECONDS);
-    const after = await entriesOn(device, isOver);
+    const after = await entriesOn(device);
     for (const address of asked) {
       const mac = /lladdr (\S+).* (?:REACHABLE|STALE|DELAY|PROBE)/.exec(after.get(address) ?? "")?.[1];
       if (mac !== undefined) macs.set(address, mac);
     }
-    return asked.filter((address) => canAskAll && !/lladdr|INCOMPLETE/.test(after.get(address) ?? ""));
+    // An entry is FAILED after three seconds of silence, but also while another call deletes it.
+    const isConclusive = isLastTry ? /lladdr|INCOMPLETE|FAILED/ : /lladdr|INCOMPLETE/;
+    return asked.filter((address) => canAskAll && !isConclusive.test(after.get(address) ?? ""));
   } finally {
-    await remove(asked, CLEAN_UP);
+    await removeEntries(device, asked);
   }
 }
 
-async function askOn(device: string, addresses: readonly string[], isOver: IsOver): Promise<Map<string, string>> {
+async function askOn(device: string, addresses: readonly string[]): Promise<Map<string, string>> {
   const macs = new Map<string, string>();
   for (let from = 0; from < addresses.length; from += BATCH_SIZE) {
     let left: readonly string[] = addresses.slice(from, from + BATCH_SIZE);
-    for (let tries = 0; left.length > 0 && tries < MOST_TRIES; tries++) {
-      left = await askOnce(device, left, macs, isOver);
+    for (let tries = 0; left.length > 0; tries++) {
+      if (tries === MOST_TRIES) throw new Error(`the neighbour entries on ${device} went before they could be read`);
+      left = await askOnce(device, left, macs, tries === MOST_TRIES - 1);
     }
   }
   return macs;
@@ -122,22 +125,19 @@ async function askFromEach(
   child: string,
   addresses: readonly string[],
   senders: readonly string[],
-  isOver: IsOver,
 ): Promise<Map<string, string>> {
-  const macs = await askOn(child, addresses, isOver);
+  const macs = await askOn(child, addresses);
   for (const sender of senders) {
     const silent = addresses.filter((address) => !address.includes(":") && !macs.has(address) && address !== sender);
     if (silent.length === 0) break;
-    await ipBatch([`addr flush dev ${child} to 0.0.0.0/0`, `addr add ${sender}/32 dev ${child} scope link`], {
-      isOver,
-    });
-    for (const [address, mac] of await askOn(child, silent, isOver)) macs.set(address, mac);
+    await ipBatch([`addr flush dev ${child} to 0.0.0.0/0`, `addr add ${sender}/32 dev ${child} scope link`]);
+    for (const [address, mac] of await askOn(child, silent)) macs.set(address, mac);
   }
   return macs;
 }
 
-async function defaultRouteDevice(isOver: IsOver): Promise<string | undefined> {
-  return / dev (\S+)/.exec(await ip(["route", "show", "default"], { isOver }))?.[1];
+async function defaultRouteDevice(): Promise<string | undefined> {
+  return / dev (\S+)/.exec(await ip(["route", "show", "default"]))?.[1];
 }
 
 /** The MAC that answers for each address. A link that does not exist has nobody on it. */
@@ -145,19 +145,18 @@ export async function askLink(
   wiring: Wiring,
   addresses: readonly string[],
   senders: readonly string[],
-  isOver: IsOver,
 ): Promise<LinkReply> {
   try {
-    const device = wiring.device ?? (await defaultRouteDevice(isOver));
+    const device = wiring.device ?? (await defaultRouteDevice());
     if (device === undefined || !nodeLinkNames().has(device)) return { macs: new Map() };
     if (/[#"'\\]/.test(device)) throw new ProbeImpossible(`ip cannot name the link ${device} in a batch`);
-    if (!lacksHostEnd(wiring)) return { macs: await askOn(device, addresses, isOver) };
-    if (["passthru", "l3", "l3s"].includes(wiring.mode ?? "")) {
+    if (!lacksHostEnd(wiring)) return { macs: await askOn(device, addresses) };
+    if (UNASKABLE_MODES.includes(wiring.mode ?? "")) {
       throw new ProbeImpossible(`a ${wiring.kind} in mode ${wiring.mode ?? ""} cannot be asked`);
     }
-    const ask = (child: string): Promise<Map<string, string>> => askFromEach(child, addresses, senders, isOver);
-    return { macs: await withProbeChild(device, wiring.kind, isOver, ask) };
+    const ask = (child: string): Promise<Map<string, string>> => askFromEach(child, addresses, senders);
+    return { macs: await withProbeChild(device, wiring.kind, ask) };
   } catch (error) {
-    return { problem: messageOf(error), isImpossible: error instanceof ProbeImpossible };
+    return { problem: messageOf(error), outcome: error instanceof ProbeImpossible ? "impossible" : "failed" };
   }
 }

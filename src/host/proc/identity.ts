@@ -24,6 +24,20 @@ export function isRunning(pid: number, start: number, proc?: string): boolean {
   return status?.start === start && (!["Z", "X"].includes(status.state) || status.threads > 1);
 }
 
+/** Whether a thread of the process runs or waits for the CPU. Such a process is slow, and not stuck. */
+export function isRunnable(pid: number): boolean {
+  const threads = bestEffort(() => fs.readdirSync(`/proc/${pid}/task`)) ?? [];
+  return threads.some((tid) => bestEffort(() => statusOf(Number(tid), `/proc/${pid}/task`))?.state === "R");
+}
+
+/** The PIDs that this process deals in are those of /proc, unless /proc was mounted in another PID namespace. */
+export const isOwnProc = (): boolean => self().status.pid === process.pid;
+
+/** Kills the process together with its children, if it leads a process group. */
+export function endProcess(pid: number): void {
+  if (isOwnProc()) for (const target of [-pid, pid]) bestEffort(() => process.kill(target, "SIGKILL"));
+}
+
 export function executableOf(pid: number): string {
   // A kernel thread has none, and a user's can be too long to print.
   return bestEffort(() => fs.readlinkSync(`/proc/${pid}/exe`))?.replace(/ \(deleted\)$/, "") ?? "";
@@ -87,7 +101,7 @@ export function nodeIdentity(proc = "/proc"): NodeIdentity {
   return { boot, init: self().init, hostNetns: kernelSocketOf("/proc/self") ?? fs.readlinkSync("/proc/self/ns/net") };
 }
 
-export function* ancestors(): Generator<ProcessStatus> {
+function* ancestors(): Generator<ProcessStatus> {
   for (let status = statusOf(self().status.parent); status; status = statusOf(status.parent)) yield status;
 }
 

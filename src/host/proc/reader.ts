@@ -1,19 +1,28 @@
 // Puts requests to the child of reader-child.ts, and goes on without a process whose files block.
 import type { ChildProcessByStdio } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
+import * as z from "zod/mini";
 import { ErrorCode, Failure, messageOf } from "../../core/errors.ts";
-import { monotonicSeconds, sleep } from "../clock.ts";
-import { bestEffort } from "../files.ts";
-import { outOfTime, WATCH_INTERVAL_MS, type IsOver } from "../tools.ts";
-import { statusOf } from "./identity.ts";
+import { parseJson } from "../../core/text.ts";
+import { afterIdle, sleep } from "../clock.ts";
+import { runInNetns } from "../net/ip.ts";
+import { isRunnable } from "./identity.ts";
 import { READER_VARIABLE, type Answer, type Item, type Task, type ValueOf } from "./reader-child.ts";
 
 /** Only time that the child spends asleep counts, so a busy node is not taken for a stall. */
 const STALL_MS = 300;
+const WATCH_INTERVAL_MS = 50;
 const SILENCE_LIMIT_SECONDS = 10;
 const EXIT_WAIT_SECONDS = 0.05;
 
-export const READER_ENVIRONMENT = { [READER_VARIABLE]: "1" };
+const READER_ENVIRONMENT = { [READER_VARIABLE]: "1" };
+
+/** Unlike its inode number, the kernel's socket in a netns is not reused. `program` is our own executable. */
+export async function kernelSocketIn(netnsPath: string, program: string): Promise<string | undefined> {
+  const input = `${JSON.stringify({ task: "ownKernelSocket", items: [{ pid: 0 }] })}\n`;
+  const answer = await runInNetns(netnsPath, [program], { input, env: READER_ENVIRONMENT });
+  return z.object({ value: z.string() }).safeParse(parseJson(answer)).data?.value;
+}
 
 interface Child {
   readonly process: ChildProcessByStdio<Writable, Readable, null>;
@@ -33,7 +42,7 @@ export class ProcReader {
   }
 
   /** One answer for each item. One request at a time. */
-  async read<Name extends Task>(task: Name, items: readonly Item[], isOver: IsOver): Promise<Answer<ValueOf<Name>>[]> {
+  async read<Name extends Task>(task: Name, items: readonly Item[]): Promise<Answer<ValueOf<Name>>[]> {
     const answers: Answer<ValueOf<Name>>[] = [];
     const isBlocked = ({ pid }: Item): boolean => this.blocked.has(`${task} ${pid}`);
     for (let next = items[0]; next; next = items[answers.length]) {
@@ -43,7 +52,7 @@ export class ProcReader {
       }
       const rest = items.slice(answers.length);
       const batch = rest.some(isBlocked) ? rest.slice(0, rest.findIndex(isBlocked)) : rest;
-      const lines = await this.exchange(JSON.stringify({ task, items: batch }), batch.length, isOver);
+      const lines = await this.exchange(JSON.stringify({ task, items: batch }), batch.length);
       for (const line of lines) answers.push(JSON.parse(line) as Answer<ValueOf<Name>>);
       const stalled = batch[lines.length];
       if (stalled) this.blocked.add(`${task} ${stalled.pid}`);
@@ -83,34 +92,34 @@ export class ProcReader {
   }
 
   /** Resolves to fewer than `count` lines when the child stalled on the next item. */
-  private async exchange(request: string, count: number, isOver: IsOver): Promise<string[]> {
-    if (isOver()) throw outOfTime("reading /proc");
+  private async exchange(request: string, count: number): Promise<string[]> {
     const child = (this.child ??= await this.start());
     const { stdin, stdout, pid = 0 } = child.process;
     const lines: string[] = [];
-    let [partial, asleepMs, lastHeard] = ["", 0, monotonicSeconds()];
+    let [partial, asleepMs] = ["", 0];
     let watch: NodeJS.Timeout | undefined;
+    let cancelLimit: (() => void) | undefined;
     try {
       await new Promise<void>((resolve, reject) => {
         const fail = (cause: string): void => reject(new Failure(ErrorCode.io, `/proc cannot be read: ${cause}`));
+        const isBusy = (): boolean => isRunnable(pid);
         stdout.on("data", (chunk: string) => {
           const whole = (partial + chunk).split("\n");
-          [partial, asleepMs, lastHeard, child.isReady] = [whole.pop() ?? "", 0, monotonicSeconds(), true];
+          [partial, asleepMs, child.isReady] = [whole.pop() ?? "", 0, true];
           for (const line of whole) if (line !== "") lines.push(line);
           if (lines.length >= count) resolve();
         });
         watch = setInterval(() => {
-          if (child.isReady && bestEffort(() => statusOf(pid))?.state !== "R") asleepMs += WATCH_INTERVAL_MS;
-          if (asleepMs >= STALL_MS) resolve();
-          else if (isOver()) reject(outOfTime("reading /proc"));
-          else if (monotonicSeconds() - lastHeard > SILENCE_LIMIT_SECONDS) fail("the child that reads it is silent");
+          if (child.isReady && !isBusy() && (asleepMs += WATCH_INTERVAL_MS) >= STALL_MS) resolve();
         }, WATCH_INTERVAL_MS);
+        cancelLimit = afterIdle(SILENCE_LIMIT_SECONDS, () => fail("the child that reads it is silent"), isBusy);
         void child.ended.then((reason) => fail(`the child that reads it failed: ${reason}`));
         stdin.write(`${request}\n`);
       });
       return lines;
     } finally {
       clearInterval(watch);
+      cancelLimit?.();
       stdout.removeAllListeners("data");
       if (lines.length < count) void this.kill();
     }

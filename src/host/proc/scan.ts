@@ -1,16 +1,10 @@
 // The walks over all of /proc. None of them throws: what could not be read is the scan's `problem`.
 import { messageOf } from "../../core/errors.ts";
 import type { NetnsHolder, Process, ProcessScan, Thread } from "../../rules/observations.ts";
-import type { IsOver } from "../tools.ts";
-import { ancestors, self } from "./identity.ts";
+import { self } from "./identity.ts";
 import { hiddenProcessesProblem, listPids } from "./processes.ts";
 import type { Answer, Item, Task, ValueOf } from "./reader-child.ts";
 import type { ProcReader } from "./reader.ts";
-
-export interface Reading {
-  readonly reader: ProcReader;
-  readonly isOver: IsOver;
-}
 
 export interface HolderScan {
   readonly holders: readonly NetnsHolder[];
@@ -18,27 +12,26 @@ export interface HolderScan {
 }
 
 function read<Name extends Task>(
-  { reader, isOver }: Reading,
+  reader: ProcReader,
   task: Name,
   items: readonly Item[],
 ): Promise<Answer<ValueOf<Name>>[]> {
-  return reader.read(task, items, isOver).catch((error: unknown) => [{ problem: messageOf(error) }]);
+  return reader.read(task, items).catch((error: unknown) => [{ problem: messageOf(error) }]);
 }
 
 const firstProblem = (answers: readonly Answer<unknown>[]): string | undefined =>
   answers.find(({ problem }) => problem !== undefined)?.problem;
 
-export async function scanProcesses(reading: Reading): Promise<ProcessScan> {
-  const ownChain = new Set([self().status, ...ancestors()].map(({ pid }) => pid));
+export async function scanProcesses(reader: ProcReader): Promise<ProcessScan> {
   const pids = listPids();
   const answers = await read(
-    reading,
+    reader,
     "process",
     pids.map((pid) => ({ pid })),
   );
   const found = answers.flatMap(({ value }) => value ?? []);
   const trusted = found.filter(({ isStranger }) => !isStranger).map(({ pid }) => ({ pid }));
-  const words = await read(reading, "words", trusted);
+  const words = await read(reader, "words", trusted);
   const wordsOf = new Map(trusted.map(({ pid }, index) => [pid, words[index]?.value]));
 
   const threads = new Map<number, Thread[]>();
@@ -49,7 +42,7 @@ export async function scanProcesses(reading: Reading): Promise<ProcessScan> {
         const thread = { pid, tid, isOwnUser };
         if (!threads.get(inode)?.push(thread)) threads.set(inode, [thread]);
       }
-      return { ...process, ...wordsOf.get(pid), ...(ownChain.has(pid) ? { plugin: undefined } : {}) };
+      return { ...process, ...wordsOf.get(pid) };
     },
   );
   const problem = hiddenProcessesProblem(pids) ?? firstProblem(answers);
@@ -58,11 +51,11 @@ export async function scanProcesses(reading: Reading): Promise<ProcessScan> {
 
 /** By inode. A netns is left out when its thread cannot tell. */
 export async function addressesSeenBy(
-  reading: Reading,
+  reader: ProcReader,
   threads: ReadonlyMap<number, Thread>,
 ): Promise<Map<number, readonly string[]>> {
   const items = [...threads].map(([inode, { pid, tid }]) => ({ inode, pid, tid }));
-  const answers = await read(reading, "addresses", items);
+  const answers = await read(reader, "addresses", items);
   return new Map(
     items.flatMap(({ inode }, index) => {
       const addresses = answers[index]?.value;
@@ -71,10 +64,10 @@ export async function addressesSeenBy(
   );
 }
 
-export async function findNetnsHolders(reading: Reading): Promise<HolderScan> {
+export async function findNetnsHolders(reader: ProcReader): Promise<HolderScan> {
   const pids = [...new Set([self().status.pid, ...listPids()])];
   const answers = await read(
-    reading,
+    reader,
     "holders",
     pids.map((pid) => ({ pid })),
   );

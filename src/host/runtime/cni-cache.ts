@@ -8,7 +8,7 @@ import type { Location } from "../../core/config.ts";
 import { messageOf } from "../../core/errors.ts";
 import { mainPluginSchema, wiringOf } from "../../core/setup.ts";
 import { parseJson } from "../../core/text.ts";
-import type { CacheEntry, ChainedDel } from "../../rules/observations.ts";
+import type { CachedSandbox, ChainedDel } from "../../rules/observations.ts";
 import { bestEffort, listFolder, readBounded, underRoot, unlessAbsent } from "../files.ts";
 
 /** libcni's default, cri-dockerd's and Multus's. */
@@ -64,6 +64,15 @@ function chainedDelsOf({ capabilityArgs, networkName, result }: Entry, conflist:
   });
 }
 
+/** A config can hold a password, so it stays apart from the sandbox, which goes into a view of the node. */
+export interface CacheEntry {
+  readonly sandbox: CachedSandbox;
+  /** The conflist, in base64. */
+  readonly config: string | undefined;
+  /** Last plugin first. */
+  readonly chainedDels: readonly ChainedDel[];
+}
+
 /** Undefined for a torn file, and for another network's. */
 export function parseCacheEntry(text: string, network: string, modified: number, file = ""): CacheEntry | undefined {
   const entry = entrySchema.safeParse(parseJson(text)).data;
@@ -76,7 +85,7 @@ export function parseCacheEntry(text: string, network: string, modified: number,
   const [first] = conflist?.plugins ?? [];
   const flannel = first?.type === "flannel" ? first : undefined;
   const mainPlugin = mainPluginSchema.safeParse(flannel ? { type: "bridge", ...flannel.delegate } : first).data;
-  return {
+  const sandbox = {
     file,
     containerId,
     ifname: ifName,
@@ -87,15 +96,16 @@ export function parseCacheEntry(text: string, network: string, modified: number,
     pod: podOf(args),
     isCri: isCriSandbox(args, containerId),
     modified,
-    config: entry.config ?? undefined,
     wiring: mainPlugin && wiringOf(mainPlugin),
     flannelDataDir: flannel?.dataDir || undefined,
-    chainedDels: conflist ? chainedDelsOf(entry, conflist) : [],
   };
+  return { sandbox, config: entry.config ?? undefined, chainedDels: conflist ? chainedDelsOf(entry, conflist) : [] };
 }
 
 export interface Cache {
-  readonly entries: readonly CacheEntry[];
+  readonly entries: readonly CachedSandbox[];
+  /** By the entry's file. */
+  readonly chainedDels: ReadonlyMap<string, readonly ChainedDel[]>;
   /** Why each of these files could not be read, by `<container ID>-<interface>`. "" stands for the whole folder. */
   readonly problems: ReadonlyMap<string, string>;
 }
@@ -141,5 +151,6 @@ export function readCache(root: string, { name, dataDir }: Location, containerId
       }
     });
   }
-  return { entries, problems };
+  const chainedDels = new Map(entries.map((entry) => [entry.sandbox.file, entry.chainedDels]));
+  return { entries: entries.map(({ sandbox }) => sandbox), chainedDels, problems };
 }

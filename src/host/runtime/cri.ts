@@ -2,8 +2,7 @@
 import type { IncomingHttpHeaders } from "node:http2";
 import { errnoOf, messageOf } from "../../core/errors.ts";
 import { Limit } from "../../core/limits.ts";
-import { monotonicSeconds } from "../clock.ts";
-import { WATCH_INTERVAL_MS, type IsOver } from "../tools.ts";
+import { afterIdle } from "../clock.ts";
 import { parseSandboxIds, parseStatusInfo } from "./cri-reply.ts";
 
 const TIME_LIMIT_SECONDS = 5;
@@ -49,13 +48,13 @@ function readReply<Answer>(method: Method<Answer>, headers: IncomingHttpHeaders,
   }
 }
 
-async function call<Answer>(method: Method<Answer>, socket: string, isOver: IsOver): Promise<Answer | NoAnswer> {
+async function call<Answer>(method: Method<Answer>, socket: string): Promise<Answer | NoAnswer> {
   const [http2, net] = await Promise.all([import("node:http2"), import("node:net")]);
   return new Promise((resolve) => {
     const connection = net.connect({ path: socket });
     const session = http2.connect("http://localhost", { createConnection: () => connection });
     const finish = (reply: Answer | NoAnswer): void => {
-      clearInterval(watch);
+      cancelLimit();
       resolve(reply);
       session.destroy();
       connection.destroy();
@@ -63,11 +62,7 @@ async function call<Answer>(method: Method<Answer>, socket: string, isOver: IsOv
     const giveUp = (problem: string): void => finish({ kind: "silent", problem });
     const fail = (error: unknown): void =>
       finish({ kind: errnoOf(error) === "ERR_HTTP2_ERROR" ? "other" : "silent", problem: messageOf(error) });
-    const deadline = monotonicSeconds() + TIME_LIMIT_SECONDS;
-    const watch = setInterval(() => {
-      if (monotonicSeconds() >= deadline) giveUp(`no reply within ${TIME_LIMIT_SECONDS} s`);
-      else if (isOver()) giveUp("no reply within the time that this call can spare");
-    }, WATCH_INTERVAL_MS);
+    const cancelLimit = afterIdle(TIME_LIMIT_SECONDS, () => giveUp(`no reply within ${TIME_LIMIT_SECONDS} s`));
     connection.on("error", fail);
     session.on("error", fail);
 
@@ -93,7 +88,6 @@ async function call<Answer>(method: Method<Answer>, socket: string, isOver: IsOv
   });
 }
 
-export const listPodSandboxes = (socket: string, isOver: IsOver): Promise<CriReply> =>
-  call(LIST_POD_SANDBOX, socket, isOver);
+export const listPodSandboxes = (socket: string): Promise<CriReply> => call(LIST_POD_SANDBOX, socket);
 
-export const askStatus = (socket: string): Promise<StatusReply> => call(VERBOSE_STATUS, socket, () => false);
+export const askStatus = (socket: string): Promise<StatusReply> => call(VERBOSE_STATUS, socket);

@@ -7,21 +7,33 @@ import { ErrorCode, Failure, messageOf } from "../../core/errors.ts";
 import type { Owner } from "../../core/lease.ts";
 import { toolEnvironmentOf, type ToolEnvironment } from "../../core/setup.ts";
 import { parseJson } from "../../core/text.ts";
-import type { CacheEntry, ChainedDel } from "../../rules/observations.ts";
+import type { CachedSandbox, ChainedDel } from "../../rules/observations.ts";
 import { bestEffort, readBounded, underRoot, unlessAbsent } from "../files.ts";
 import { isExecutable, SYSTEM_FOLDERS } from "../find-tool.ts";
 import { BUNDLED_TOOL_FOLDERS, PLATFORMS, PLUGIN_FOLDERS } from "../known-paths.ts";
-import { runProgram, runTool, TimeLimitFailure, type IsOver } from "../tools.ts";
+import { runOnNode, TimeLimitFailure } from "../tools.ts";
 
-export interface DelContext {
-  readonly owner: Owner;
-  /** Values of CNI_PATH, the likeliest first. */
-  readonly cniPaths: readonly string[];
+export interface Environments {
   /** That of the sandbox's ADD, where it is known. */
   readonly environment: ToolEnvironment | undefined;
   /** Those that the ADD may have had otherwise. */
   readonly guesses: readonly ToolEnvironment[];
 }
+
+export interface DelContext extends Environments {
+  readonly owner: Owner;
+  /** Values of CNI_PATH, the likeliest first. */
+  readonly cniPaths: readonly string[];
+  /** Called with the plugin's PID, before the plugin can do anything. */
+  readonly onStart: (pid: number) => void;
+}
+
+/** A variable that the ADD did not have must not be inherited from this process either. */
+export const exactly = (environment: ToolEnvironment): Record<string, string | undefined> => ({
+  LD_LIBRARY_PATH: undefined,
+  XTABLES_LIBDIR: undefined,
+  ...environment,
+});
 
 function findPlugin(root: string, type: string, cniPaths: readonly string[]): string {
   const all = [...cniPaths.flatMap((cniPath) => cniPath.split(":")), ...PLUGIN_FOLDERS];
@@ -32,7 +44,7 @@ function findPlugin(root: string, type: string, cniPaths: readonly string[]): st
 }
 
 /** A node can have two iptables that do not see each other's rules. Unless the ADD's is known, each is given the DEL. */
-function environmentsFor(root: string, { environment, guesses }: DelContext): ToolEnvironment[] {
+export function environmentsFor(root: string, { environment, guesses }: Environments): ToolEnvironment[] {
   const iptablesOn = (folders: readonly string[]): string | undefined =>
     folders.find((folder) => path.isAbsolute(folder) && isExecutable(underRoot(root, `${folder}/iptables`)));
   const foldersOf = ({ PATH = "" }: ToolEnvironment): string[] => PATH.split(":").filter(Boolean);
@@ -55,25 +67,20 @@ function environmentsFor(root: string, { environment, guesses }: DelContext): To
 }
 
 /** Fails when the plugin failed in every environment, or ran out of time in one. */
-export async function runChainedDel(root: string, del: ChainedDel, context: DelContext, isOver: IsOver): Promise<void> {
+export async function runChainedDel(root: string, del: ChainedDel, context: DelContext): Promise<void> {
   const plugin = findPlugin(root, del.type, context.cniPaths);
   const environments = environmentsFor(root, context);
   const problems: string[] = [];
   for (const environment of environments) {
     const env = {
-      LD_LIBRARY_PATH: undefined,
-      XTABLES_LIBDIR: undefined,
-      ...environment,
+      ...exactly(environment),
       CNI_COMMAND: "DEL",
       CNI_CONTAINERID: context.owner.containerId,
       CNI_IFNAME: context.owner.ifname,
       CNI_PATH: path.dirname(plugin),
     };
-    const options = { input: del.config, env, isOver };
     try {
-      // The plugin must use the node's own iptables.
-      if (root === "/") await runProgram(plugin, [], options);
-      else await runTool("nsenter", [`-r${root}`, `-w${root}`, "--", plugin], options);
+      await runOnNode(root, plugin, [], { input: del.config, env, onStart: context.onStart });
     } catch (error) {
       if (error instanceof TimeLimitFailure) throw error;
       problems.push(messageOf(error));
@@ -83,8 +90,15 @@ export async function runChainedDel(root: string, del: ChainedDel, context: DelC
 }
 
 /** Without the entry, a late DEL has no prevResult. One that was written anew since it was read stays. */
-export function removeCacheEntry({ file, modified }: CacheEntry): void {
+export function removeCacheEntry({ file, modified }: CachedSandbox): void {
   unlessAbsent(() => Number(fs.statSync(file, { bigint: true }).mtimeMs) === modified && fs.unlinkSync(file));
+}
+
+/** containerd adds each sandbox to a second network, for its loopback. `before` is as for flannel's config. */
+export function removeLoopbackEntry({ file, containerId }: CachedSandbox, before: number): void {
+  if (!isValidName(containerId)) return;
+  const entry = path.join(path.dirname(file), `cni-loopback-${containerId}-lo`);
+  bestEffort(() => (fs.statSync(entry, { throwIfNoEntry: false })?.mtimeMs ?? NaN) <= before && fs.unlinkSync(entry));
 }
 
 const savedConfigSchema = z.object({ name: z.string() });

@@ -24,8 +24,11 @@ function vacate(lock: string, marker: string): void {
   }
 }
 
-/** One contender's view of one lock. The `…Sync` methods are the calls that proper-lockfile makes. */
-export function lockDirectory(lock: string): LockDirectory {
+/**
+ * One contender's view of one lock. The `…Sync` methods are the calls that proper-lockfile makes.
+ * With `mayInherit`, the parent of this process may have put our marker into the lock already.
+ */
+export function lockDirectory(lock: string, mayInherit = false): LockDirectory {
   const marker = ownMarker();
   const stagingArea = `${lock}.staging`;
   const staging = `${stagingArea}/${marker}`;
@@ -35,10 +38,15 @@ export function lockDirectory(lock: string): LockDirectory {
   let deadOwners: string[] = [];
 
   return {
-    ownFolder: `${lock}/${marker}`,
+    marker,
     fileSystem: {
       // The directory appears with its marker inside, so there is no instant at which it has no owner.
       mkdirSync() {
+        isHeld = mayInherit && fs.existsSync(`${lock}/${marker}`);
+        if (isHeld) {
+          beat(`${lock}/${marker}`);
+          return;
+        }
         if (!isStaged) makeFolders(`${staging}/${marker}`, 0o700);
         isStaged = true;
         try {
@@ -87,8 +95,8 @@ export function lockDirectory(lock: string): LockDirectory {
 }
 
 export interface LockDirectory {
-  /** The marker. It exists exactly as long as this process holds the lock. */
-  readonly ownFolder: string;
+  /** A folder of this name is in the lock exactly as long as this process holds it. */
+  readonly marker: string;
   readonly fileSystem: {
     mkdirSync(): void;
     statSync(): { mtime: Date };

@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import lockfile from "proper-lockfile";
 import { errnoOf, ErrorCode, Failure } from "../../core/errors.ts";
-import { monotonicSeconds, sleep } from "../../host/clock.ts";
 import { bestEffort, listFolder } from "../../host/files.ts";
 import { lockDirectory, type LockDirectory } from "./lock-directory.ts";
-import { describeOwner, HEARTBEAT_LIMIT_SECONDS, HEARTBEAT_SECONDS, isOwnerDead } from "./lock-owner.ts";
+import { HEARTBEAT_LIMIT_SECONDS, HEARTBEAT_SECONDS, markerOfProcess } from "./lock-owner.ts";
+import { waitOnHolder } from "./waiting.ts";
 
 export interface Lock {
   /**
@@ -12,44 +12,18 @@ export interface Lock {
    * therefore fails once the lock has been taken over, however long this process slept.
    */
   readonly folder: string;
+  readonly marker: string;
   assertHeld(): void;
+  /** Makes a child process the owner, so that the lock is never free in between. If that fails, it is released. */
+  handTo(pid: number): void;
   release(): void;
 }
 
-const LONGEST_PAUSE_SECONDS = 0.25;
 /** A little under what one call holds the store's lock for. */
 const TURN_SECONDS = 0.004;
 const LOOKS_PER_ATTEMPT = 8;
-
-/** All the waits of one call share `lockTimeout`. Time spent working does not count. */
-export class Deadline {
-  readonly seconds: number;
-  private spent = 0;
-
-  constructor(seconds: number) {
-    this.seconds = seconds;
-  }
-
-  get left(): number {
-    return Math.max(0, this.seconds - this.spent);
-  }
-
-  /** `pause` gives the seconds until the next attempt. */
-  async waitFor<Value>(
-    attempt: (isLast: boolean) => Value | undefined,
-    pause: (waited: number) => number,
-  ): Promise<Value | undefined> {
-    const [began, allowed] = [monotonicSeconds(), this.left];
-    for (let waited = 0; ; waited = monotonicSeconds() - began) {
-      const value = attempt(waited >= allowed);
-      if (value !== undefined || waited >= allowed) {
-        this.spent += waited;
-        return value;
-      }
-      await sleep(Math.min(allowed - waited, pause(waited), LONGEST_PAUSE_SECONDS));
-    }
-  }
-}
+/** A sweep takes the lock in the background, for a moment at a time. That must not fail a call whose `lockTimeout` is 0. */
+const SHORTEST_WAIT_SECONDS = 1;
 
 export class LockLost extends Failure {
   constructor(path: string) {
@@ -73,24 +47,33 @@ function attemptLock(path: string, directory: LockDirectory): Lock | undefined {
     if (errnoOf(error) === "ELOCKED") return undefined;
     throw error;
   }
+  const { marker } = directory;
+  const folder = `${path}/${marker}`;
+  const release = (): void => {
+    try {
+      unlock();
+    } catch {
+      // The library gives up on a lock whose heartbeat failed. If this fails too, the lock ends with the process.
+      bestEffort(() => directory.fileSystem.rmdirSync());
+    }
+  };
   return {
-    folder: directory.ownFolder,
+    folder,
+    marker,
     assertHeld() {
-      if (!fs.existsSync(directory.ownFolder)) throw new LockLost(path);
+      if (!fs.existsSync(folder)) throw new LockLost(path);
     },
-    release() {
-      try {
-        unlock();
-      } catch {
-        // The library gives up on a lock whose heartbeat failed. If this fails too, the lock ends with the process.
-        bestEffort(() => directory.fileSystem.rmdirSync());
-      }
+    handTo(pid) {
+      const heir = markerOfProcess(pid);
+      if (heir !== undefined) bestEffort(() => fs.renameSync(folder, `${path}/${heir}`));
+      release();
     },
+    release,
   };
 }
 
-export function tryLock(path: string): Lock | undefined {
-  const directory = lockDirectory(path);
+export function tryLock(path: string, { mayInherit = false } = {}): Lock | undefined {
+  const directory = lockDirectory(path, mayInherit);
   let lock: Lock | undefined;
   try {
     lock = attemptLock(path, directory);
@@ -101,44 +84,35 @@ export function tryLock(path: string): Lock | undefined {
   }
 }
 
-function timedOut(path: string, deadline: Deadline): Failure {
-  const [owner] = listFolder(path);
-  const holder = owner === undefined ? "other calls, in turn" : describeOwner(owner);
-  return new Failure(
-    ErrorCode.tryAgain,
-    `timed out after ${deadline.seconds} s waiting for the lock ${path}, held by ${holder}`,
-  );
-}
+/** Changes with each turn, even with two of one process: the rename that takes the lock sets its ctime. */
+const turnOf = (path: string): string =>
+  [fs.statSync(path, { throwIfNoEntry: false })?.ctimeMs, listFolder(path)].join();
 
-export async function acquireLock(path: string, deadline: Deadline): Promise<Lock> {
+/** Fails when one holder keeps the lock for `seconds`. */
+export async function acquireLock(path: string, seconds: number, isUrgent = false): Promise<Lock> {
   const directory = lockDirectory(path);
-  let lock: Lock | undefined;
   let attempts = 0;
   try {
-    lock = await deadline.waitFor(
+    const lock = await waitOnHolder({
+      lock: path,
+      seconds: Math.max(seconds, SHORTEST_WAIT_SECONDS),
+      movement: () => turnOf(path),
       // An attempt costs ten times a look, and between looks only a holder's death can be missed.
-      (isLast) =>
+      attempt: (isLast) =>
         attempts++ % LOOKS_PER_ATTEMPT === 0 || isLast || !fs.existsSync(path)
           ? attemptLock(path, directory)
           : undefined,
-      // The first in line polls briskly, and the rest of a crowd leaves the holder its CPU.
-      (waited) => 0.001 + waited / 1000 + directory.waitersAhead() * TURN_SECONDS,
-    );
-  } finally {
-    if (!lock) directory.giveUp();
-  }
-  if (!lock) throw timedOut(path, deadline);
-  // In a crowd the staging area is full of living waiters, and looking at each would slow them all.
-  if (attempts === 1) bestEffort(() => directory.clearKilledWaiters());
-  return lock;
-}
-
-/** Waits for the present holder to finish, or until there is no need to, without queueing for the lock. */
-export async function awaitRelease(path: string, deadline: Deadline, isNeedless = (): boolean => false): Promise<void> {
-  const owners = listFolder(path);
-  const hasLeft = (owner: string): boolean => !fs.existsSync(`${path}/${owner}`) || isOwnerDead(path, owner);
-  const pause = (waited: number): number => (0.005 + waited / 4) * (0.5 + Math.random());
-  if (!(await deadline.waitFor(() => owners.every(hasLeft) || isNeedless() || undefined, pause))) {
-    throw timedOut(path, deadline);
+      // The first in line polls briskly. The rest of a crowd leaves the holder its CPU, the more so on a slow node.
+      pause(waited) {
+        const ahead = isUrgent ? 0 : directory.waitersAhead();
+        return 0.001 + ahead * TURN_SECONDS + waited / (ahead === 0 ? 50 : 4);
+      },
+    });
+    // In a crowd the staging area is full of living waiters, and looking at each would slow them all.
+    if (attempts === 1) bestEffort(() => directory.clearKilledWaiters());
+    return lock;
+  } catch (error) {
+    directory.giveUp();
+    throw error;
   }
 }

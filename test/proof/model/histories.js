@@ -4,14 +4,16 @@ import { Model } from "./model.js";
 import { anySetup } from "./setup.js";
 import { BYSTANDERS } from "./steps/bystanders.js";
 import { CALLERS } from "./steps/callers.js";
+import { HARMS } from "./steps/harms.js";
 import { LIFE } from "./steps/life.js";
+import { SWEEPS } from "./steps/sweeps.js";
 import { TROUBLES } from "./steps/troubles.js";
 
 /**
  * Each step has a `weight`, and `run(model, sandbox, ...args)`. It may have arbitrary `args`, a condition
  * `when(model, ...args)`, and `on(sandbox, model)`, which says whom it can happen to.
  */
-export const STEPS = { ...LIFE, ...CALLERS, ...TROUBLES, ...BYSTANDERS };
+export const STEPS = { ...LIFE, ...CALLERS, ...SWEEPS, ...HARMS, ...TROUBLES, ...BYSTANDERS };
 
 const LONGEST_HISTORY = 300;
 
@@ -31,8 +33,10 @@ async function takeStep(model, [name, choice, ...args], taken) {
   taken.push([name, choice % candidates.length, ...args]);
   const sandbox = candidates[choice % candidates.length];
   if (process.env.TRACE) console.log(`-- ${name}`, sandbox?.name ?? "", JSON.stringify(args));
+  if (model.node.hasPausedSweep()) model.count("steps beside a sweep");
   await run(model, sandbox, ...args);
   await model.check();
+  await model.settle();
   await model.publishListing();
   model.count(name);
   model.count("steps");

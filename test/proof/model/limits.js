@@ -1,8 +1,8 @@
 // The situations in which the plugin cannot know of a sandbox, and that no history therefore contains.
-import { answers, carries, exists, keepsRecord } from "./sandbox.js";
+import { answers, carries, exists, isLiving, keepsRecord } from "./sandbox.js";
 
 /** `loss` is how much of the store was deleted under it, while its lease is not back. */
-function isFindable(sandbox, { brokenTools, damage, setup }) {
+function isFindable(sandbox, { brokenTools, damage }) {
   const { loss, isWired, holder, hasProcess } = sandbox;
   const hasRecord = keepsRecord(sandbox);
   // With no record, only its interface tells of it.
@@ -14,9 +14,8 @@ function isFindable(sandbox, { brokenTools, damage, setup }) {
   if (loss === "files" && !(hasRecord && isWired)) return false;
   if (damage || brokenTools.has("cache")) return false;
   if (loss === "directory" && hasRecord && !holder) return true;
-  // These networks are probed through the node's list of links, for which a scan that hangs leaves no time.
-  if (brokenTools.get("proc") === "hangs" && ["ptp", "unknown"].includes(setup.wiring)) return false;
   const cannotAsk = brokenTools.has("ip") || brokenTools.has("probe");
+  if (cannotAsk && loss === "files" && !holder) return answers(sandbox);
   if (cannotAsk) return carries(sandbox) && hasProcess && !brokenTools.has("proc");
   return answers(sandbox) || (hasRecord && sandbox.phase === "adding" && !brokenTools.has("proc"));
 }
@@ -29,9 +28,17 @@ export function staysWithinLimits(model, { node = {}, each = () => ({}) }) {
 
 export const mayBecome = (model, sandbox, change) => isFindable({ ...sandbox, ...change }, model);
 
-/** The first caller of a boot is taken for the node. One that sees little learns of a deleted lease only from the link. */
-export function canBearNarrowView({ sandboxes, isNodeNoted, isNodeMistaken }) {
+/** A container that is younger than a lease of host-local's does not take itself for the node. */
+export const knowsItIsContained = (model, view) =>
+  view === "container" &&
+  !model.isNodeMistaken &&
+  model.sandboxes.some((sandbox) => isLiving(sandbox) && !keepsRecord(sandbox) && !sandbox.loss);
+
+/** Any other first caller of a boot is taken for the node. One that sees little learns of a deleted lease only from the link. */
+export function canBearNarrowView(model, view) {
+  const { sandboxes, isNodeNoted, isNodeMistaken } = model;
   const isNodeKnown = isNodeNoted && !isNodeMistaken;
+  if (!isNodeKnown && knowsItIsContained(model, view)) return sandboxes.every(({ loss }) => !loss);
   return sandboxes
     .filter(exists)
     .every((sandbox) => (isNodeKnown || keepsRecord(sandbox)) && (!sandbox.loss || answers(sandbox)));

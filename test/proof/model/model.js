@@ -22,6 +22,8 @@ export class Model {
   hasUplinkVeth = false;
   /** The history's first call was an ADD that saw it, and every call since could see it too. */
   isUplinkNoted = false;
+  /** An ADD has made the inventory with all its tools, and the store has lost nothing since. */
+  hasInventory = false;
   calls = 0;
   hasProxyArp = false;
   lanHosts = new Set();
@@ -63,13 +65,13 @@ export class Model {
     return { name, args: args.flat().join(";"), stack: "kernel", addresses: [], ...traits, id, podName };
   }
 
-  /** With no sandbox starting, a grace period of 0 stands for any time having passed. */
+  /** With no sandbox starting, a grace period of 0 stands for any time having passed. Its sweep has to end in that step. */
   gracePeriod(isImpatient) {
     return isImpatient && !this.sandboxes.some(({ phase }) => phase === "starting") ? 0 : 1e6;
   }
 
-  config({ gracePeriod = 1e6, reclaim } = {}, cniVersion = "1.0.0") {
-    return { cniVersion, ...this.network, ipam: { ...this.network.ipam, gracePeriod, reclaim } };
+  config({ gracePeriod = 1e6, reclaim, name = this.network.name } = {}, cniVersion = "1.0.0") {
+    return { cniVersion, ...this.network, name, ipam: { ...this.network.ipam, gracePeriod, reclaim } };
   }
 
   async call(command, sandbox, options = {}) {
@@ -130,8 +132,13 @@ export class Model {
       this.count("ghosts fenced");
       if (sandbox.loss) this.count("leaseless ghosts fenced");
     }
-    // libcni's entry goes before the lease does.
-    if (this.stuck) this.stuck.isCached &&= this.node.hasCacheEntry(this.stuck);
+    for (const sandbox of this.node.isSimulated ? this.sandboxes : []) {
+      // libcni's entry goes before the lease does.
+      if (sandbox.phase === "dead") sandbox.isCached &&= this.node.hasCacheEntry(sandbox);
+      if (!isLiving(sandbox) || sandbox.phase === "adding" || !sandbox.hasHostPort) continue;
+      const isReached = sandbox.addresses.every((address) => this.node.hasHostPort(sandbox, address));
+      assert.ok(isReached, `the host port of ${sandbox.name} was deleted while it was ${sandbox.phase}`);
+    }
     const leases = this.node.leases();
     for (const sandbox of this.sandboxes.filter(exists)) {
       if (sandbox.loss || !keepsRecord(sandbox)) {
@@ -142,6 +149,13 @@ export class Model {
         assert.ok(sandbox.loss, `${sandbox.name} lost its lease on ${sandbox.addresses} while ${sandbox.phase}`);
       }
     }
+  }
+
+  /** A sweep runs to its end before the next step, unless it was told to stop in the middle. */
+  async settle() {
+    if (this.node.hasPausedSweep() || !this.node.isSweeping()) return;
+    await this.node.finishSweeps();
+    await this.check();
   }
 
   async publishListing() {

@@ -66,6 +66,18 @@ export class RealNode {
     });
   }
 
+  hasPausedSweep() {
+    return false;
+  }
+
+  isSweeping() {
+    return this.node.sweepers().length > 0;
+  }
+
+  finishSweeps() {
+    return this.node.awaitSweepers();
+  }
+
   async startPlugin({ id, running }) {
     running.plugin = await this.node.start("sleep", ["infinity"], { env: { CNI_COMMAND: "ADD", CNI_CONTAINERID: id } });
   }

@@ -18,6 +18,17 @@ function canServe(model, sandbox, isObtainable) {
   );
 }
 
+/** An ADD waits to learn whether its address is in use, or whether its pod's last address can be had. */
+function mayHaveToWait({ hasInventory, setup, sandboxes, everUnlinked, brokenTools, damage, node }, { id, podName }) {
+  const isAsking = setup.keys.includes("probe") && ["ip", "probe"].some((tool) => brokenTools.get(tool) === "hangs");
+  const earlier = [...sandboxes, ...everUnlinked];
+  const isComingBack = earlier.some(
+    (other) => other.id === id || (setup.keys.includes("sticky") && other.podName === podName),
+  );
+  // With no side store it takes host-local's lock, which a sweep may hold.
+  return !hasInventory || isAsking || isComingBack || (damage !== undefined && node.isSweeping());
+}
+
 /** Taken before the ADD. `isPlain` is that it takes no sweep to tell that the address is unused. */
 export function prospectOf(model, sandbox) {
   const leases = model.node.leases();
@@ -25,7 +36,9 @@ export function prospectOf(model, sandbox) {
   // What was seen in use is forgotten only by a sweep that can see.
   const isRemembered = (address) => model.onceUnaccounted.has(address) || model.wasMisled || model.mayMislead();
   const isUnused = (address) =>
-    !leases[address] &&
+    !(address in leases) &&
+    // No host port may lead to the next owner, and only a working tool can tell that a deleted lease is unused.
+    !(model.unlinked.has(address) && model.brokenTools.size > 0) &&
     (model.canSee() || !isRemembered(address)) &&
     !holders(address).some(exists) &&
     !(model.unlinked.has(address) && isImpersonated(model, model.unlinked.get(address)));
@@ -33,7 +46,8 @@ export function prospectOf(model, sandbox) {
   const isDuplicate = Object.values(leases).includes(`${sandbox.id}\r\neth0`);
   const wasUnlinked = [...model.unlinked.values()].some(({ id }) => id === sandbox.id);
   return {
-    hasUnused: !isDuplicate && canServe(model, sandbox, isUnused),
+    mayHaveToWait: mayHaveToWait(model, sandbox),
+    hasUnused: !isDuplicate && !(wasUnlinked && model.brokenTools.size > 0) && canServe(model, sandbox, isUnused),
     isPlain: !isDuplicate && !wasUnlinked && canServe(model, sandbox, isPlain),
   };
 }
@@ -63,8 +77,7 @@ function isReclaimable(model, sandbox, { gracePeriod }) {
 }
 
 export function assertPrompt(model, prospect, { seconds = 0 }) {
-  // With no side store, the wait for flock(1) is outside the budget.
-  if (!prospect.isPlain || (model.damage && model.brokenTools.get("flock") === "hangs")) return;
+  if (!prospect.isPlain || prospect.mayHaveToWait) return;
   assert.ok(seconds <= LONGEST_DELAY_SECONDS, `worse than host-local: an ADD with a free address took ${seconds} s`);
   if (seconds > 1) model.count("ADDs that a tool held up");
 }
@@ -72,23 +85,22 @@ export function assertPrompt(model, prospect, { seconds = 0 }) {
 export function assertRightToRefuse(model, sandbox, prospect, { error }, options) {
   const { code, msg, details } = error;
   model.count(`refused with ${code}`);
-  if (sandbox.maker === "host-local" || options.isInterlude || model.isNodeMistaken) return;
-  // Only a sweep can tell whether a record with no file stands for host-local's DEL, and a VM's ADD takes no risk.
-  const isServable =
-    model.brokenTools.has("cache") || (sandbox.kind === "vm" && !model.canSee())
-      ? prospect.isPlain
-      : prospect.hasUnused;
+  if (sandbox.maker === "host-local" || model.isNodeMistaken) return;
+  // Only a sweep can tell whether a record with no file stands for host-local's DEL.
+  const isServable = model.brokenTools.has("cache") ? prospect.isPlain : prospect.hasUnused;
   assert.ok(!isServable, `worse than host-local: ${msg}: ${details}`);
 
   const canReclaim =
     !model.damage &&
     [...model.brokenTools].every(([tool, fault]) => tool === "portmap" || (tool === "umount" && fault === "fails"));
-  if (!canReclaim || model.wasMisled || sandbox.kind === "vm" || options.reclaim) return;
+  if (!canReclaim || model.wasMisled || options.reclaim) return;
   assert.ok([100, 101, 102].includes(code), `a pod waits for a leaked address, or got the wrong code: ${msg}`);
   const leases = model.node.leases();
   // A deleted lease is put back if its address seems to be in use. It is then judged with no cache entry.
   const deleted = [...model.everUnlinked].filter(({ phase }) => phase === "deleted");
   const claimants = [...model.sandboxes, ...deleted.map((each) => ({ ...each, phase: "dead" }))];
+  const isPortStuck = (deleted) => deleted?.hasHostPort && model.brokenTools.has("portmap");
+  if ([...model.unlinked.values()].some(isPortStuck)) return;
   const isObtainable = (address) =>
     claimants
       .filter((other) => (exists(other) ? other.addresses : model.leasedAddresses(other, leases)).includes(address))

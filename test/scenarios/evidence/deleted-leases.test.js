@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { assertKeeps } from "../../testbed/assertions.js";
 import { needs } from "../../testbed/needs.js";
 import { CACHE_FOLDER, deleteNetns, idOf, rangeOf } from "../../testbed/network.js";
-import { addThroughChain, withHostPort } from "../stage/chain.js";
+import { addThroughChain, hostPortTargets, withHostPort } from "../stage/chain.js";
 import {
   bootNetwork,
   FAILS,
@@ -64,16 +64,16 @@ test("a deleted lease from another PID 1 gives way in a shortage, once the link 
   assert.equal((await startPod(network, "next")).address, dead.address);
 });
 
-test("an ADD does not wait for the teardown of leases that were deleted anyway", options, async (t) => {
-  const network = await bootNetwork(t, { ...rangeOf(1), via: "bridge", lockTimeout: 3600 });
+test("a deleted lease's address is given only once its host port has gone", options, async (t) => {
+  const network = await bootNetwork(t, { ...rangeOf(1), via: "bridge" });
   const { node } = network;
   const dead = await addThroughChain(network, "dead", withHostPort(1001));
   await deleteNetns(node, dead);
   await deleteLeases(network);
-  await node.sh("rm /opt/cni/bin/portmap");
-  toolsFirstOnPath(node, "/opt/cni/bin", { portmap: `trap ': >/run/outlasted' 0; sleep 9; exit` });
-  assert.equal((await startPod(network, "next")).address, dead.address);
-  assert.ok(!node.exists("/run/outlasted"));
+  await node.sh("mkdir /opt/real; mv /opt/cni/bin/portmap /opt/real");
+  toolsFirstOnPath(node, "/opt/cni/bin", { portmap: "sleep 3; exec /opt/real/portmap" });
+  assert.equal((await startPod(network, "next", { leavesSweeper: true })).address, dead.address);
+  assert.deepEqual(await hostPortTargets(node), []);
 });
 
 test("an ADD reads a bounded share of an overgrown cache, and its own leases' entries", options, async (t) => {

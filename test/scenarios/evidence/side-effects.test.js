@@ -1,7 +1,7 @@
 // Reclaiming and probing must not hurt what lives beside them.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertFrees } from "../../testbed/assertions.js";
+import { assertFrees, assertKeeps } from "../../testbed/assertions.js";
 import { needs } from "../../testbed/needs.js";
 import {
   addressOwners,
@@ -14,7 +14,7 @@ import {
 } from "../../testbed/network.js";
 import { NODE_PATH, until } from "../../testbed/node.js";
 import { addThroughChain, delThroughChain, FIREWALL, hostPortTargets, withHostPort } from "../stage/chain.js";
-import { bootNetwork, leak, leased, startPod, toolsFirstOnPath } from "../stage/node.js";
+import { bootNetwork, leak, leased, toolsFirstOnPath } from "../stage/node.js";
 
 const options = needs("plugins", "tools");
 
@@ -91,14 +91,11 @@ test("an ADD from a container that asks for a living pod's address frees nothing
   assert.deepEqual(network.leases(), { [living.address]: `${living.id}\r\neth0` });
 });
 
-test("a caller that is taken for a restarted node leaves the cache, from which the node heals", options, async (t) => {
+test("an ADD from a container on a full range frees no lease and no cache entry", options, async (t) => {
   const network = await bootNetwork(t, { ...rangeOf(2), via: "bridge" });
   const { node } = network;
   for (const name of ["a", "b"]) await startProcessIn(node, await network.addSandbox(name, { cached: true }));
-  const before = network.leases();
-  await network.add(CONTAINED, { wrap: IN_CONTAINER, direct: true });
+  const { details } = await assertKeeps(network, { sandbox: CONTAINED, wrap: IN_CONTAINER, direct: true });
+  assert.match(details, /sweep --assume-node/);
   assert.equal(node.list(CACHE_FOLDER).length, 2);
-  await network.del(CONTAINED, { direct: true });
-  await assert.rejects(startPod(network, "next"), /no IP addresses available/);
-  assert.deepEqual(network.leases(), before);
 });

@@ -89,13 +89,14 @@ test("a dead lease that cannot be removed is that lease's trouble alone", needs(
   const [stuck, dead] = [await network.addSandbox("stuck"), await network.addSandbox("dead")];
   await node.sh('mount --bind -o ro "$1" "$1"', `${network.folder}/${stuck.address}`);
   await deleteNetns(node, stuck);
-  assert.match((await startPod(network, "plain")).log, /kept 10\.1\.0\.2 .*its files cannot be changed/);
+  assert.match((await startPod(network, "plain")).log, /kept 10\.1\.0\.2 .*cannot remove its file/);
 
   await deleteNetns(node, dead);
   await deleteNetns(node, await assertFrees(network, dead.address));
   assert.match((await node.command("sweep")).stdout, /freed 1 lease, kept 2/);
   await leak(network, "again");
-  assert.equal((await network.call("GC", undefined, { extra: { cniVersion: "1.1.0" } })).status, 0);
+  const { error } = await network.call("GC", undefined, { extra: { cniVersion: "1.1.0" } });
+  assert.equal(error.msg, "1 lease could not be freed");
   assert.deepEqual(leased(network), [stuck.address, "10.1.0.4"]);
 });
 

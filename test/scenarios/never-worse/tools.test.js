@@ -1,7 +1,7 @@
 // With a free address in hand, an ADD succeeds whatever is missing, fails or hangs. What hangs here never ends.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { assertFrees } from "../../testbed/assertions.js";
+import { assertFrees, assertKeeps } from "../../testbed/assertions.js";
 import { needs } from "../../testbed/needs.js";
 import { deleteNetns, rangeOf } from "../../testbed/network.js";
 import { until } from "../../testbed/node.js";
@@ -42,7 +42,7 @@ describe("a broken tool", sideBySide("plugins"), () => {
 
         const first = await startPod(network, "first", broken);
         assert.equal(first.address, "10.1.0.4");
-        assert.match(first.log, new RegExp(`\\b${tool}\\b`));
+        assert.match(network.warnings(), new RegExp(`\\b${tool}\\b`));
         await deleteNetns(node, first);
         const later = await startPod(network, "later", broken);
         assert.equal(later.address, "10.1.0.5");
@@ -79,8 +79,8 @@ describe("something that blocks", sideBySide("plugins", "tools"), () => {
     toolsFirstOnPath(node, "/opt/tools", { iptables: HANGS });
     for (const sandbox of [withPort, plain]) await deleteNetns(node, sandbox);
 
-    const next = await startPod(network, "next");
-    assert.match(next.log, /kept 10\.1\.0\.2 /);
+    await startPod(network, "next");
+    assert.match(network.warnings(), /kept 10\.1\.0\.2 .*portmap did not finish/);
     const second = await startPod(network, "second");
     assert.doesNotMatch(second.log, /portmap/, "it is not tried again by every ADD");
     // Now the range is short, and the other dead lease is enough.
@@ -122,6 +122,10 @@ test("host-local's DEL stands on a node with no tools", needs("plugins"), async 
   // Their namespaces stay for now, as they do until the runtime removes the sandbox.
   for (const pod of pods) await delThroughChain(network, pod, HOST_LOCAL);
 
-  const heirs = [await startPod(network, "a", bare), await startPod(network, "b", bare)];
+  const heirs = [await startPod(network, "a", bare)];
+  // Nothing can tell a DEL from a deleted file while the recorded netns is there.
+  assert.match((await assertKeeps(network, bare)).details, /its file was deleted, and a tool .* failed/);
+  await deleteNetns(network.node, pods[1]);
+  heirs.push(await startPod(network, "b", bare));
   assert.deepEqual(network.leases(), Object.fromEntries(heirs.map(({ address, id }) => [address, `${id}\r\neth0`])));
 });

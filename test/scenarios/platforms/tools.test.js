@@ -17,7 +17,7 @@ case "$*" in
   -j*) shift ;;
   *-batch*)
     lines=$(cat)
-    case $lines in *" use"*) echo 'Error: either "to" is duplicate, or "use" is a garbage.' >&2; exit 1 ;; esac
+    case $lines in *" use"*) echo 'Error: either "to" is duplicate, or "use" is a garbage.' >&2; exit 255 ;; esac
     echo "$lines" | ${findProgram("ip")} "$@"; exit ;;
 esac
 exec ${findProgram("ip")} "$@"`;

@@ -2,11 +2,14 @@
 import { runPlugin } from "../../../../src/cni/plugin.ts";
 import { readConfig } from "../../../../src/core/config.ts";
 import { parseGoJson } from "../../../../src/core/go-json.ts";
-import { inspect, type Judgement } from "../../../../src/reclaim/judge.ts";
+import { objectionOfLink, objectionTo, releaseByHand } from "../../../../src/operator/release-by-hand.ts";
+import type { Judgement } from "../../../../src/rules/plan.ts";
 import { openSession } from "../../../../src/store/session.ts";
-import { monotonicSeconds } from "./clock.ts";
+import { readStore } from "../../../../src/store/store.ts";
+import { look, OPERATORS_LOOK, type Look } from "../../../../src/sweep/look.ts";
+import { monotonicSeconds, resetClock, runUntil } from "./clock.ts";
 import { SimulatedHost, type Caller } from "./host.ts";
-import { surroundWith } from "./store-surroundings.ts";
+import { kill, runAs, spawn } from "./processes.ts";
 import type { World } from "./world.ts";
 
 export interface Outcome {
@@ -17,21 +20,63 @@ export interface Outcome {
   readonly seconds: number;
 }
 
+/** Resolves to undefined if `isLeft` says so first. The work then goes on whenever time passes. */
+async function run<Result>(
+  world: World,
+  work: () => Promise<Result>,
+  isLeft = (): boolean => false,
+): Promise<Result | undefined> {
+  const process = spawn(world);
+  const result = runAs(process, work);
+  result.catch(() => undefined);
+  await runUntil(() => process.hasEnded === true || isLeft());
+  return process.hasEnded ? result : undefined;
+}
+
+export const hasPausedSweeper = ({ plugins }: World): boolean => [...plugins.values()].some(({ isPaused }) => isPaused);
+
+/** A GC whose sweeper has a fate is left to itself once that sweeper pauses. */
 export async function call(world: World, caller: Caller, env: NodeJS.ProcessEnv, input: string): Promise<Outcome> {
-  surroundWith(world);
   const began = monotonicSeconds();
   let stderr = "";
   const log = (line: string): void => void (stderr += `${line}\n`);
   const host = new SimulatedHost(world, caller);
-  const { exitCode, stdout } = await runPlugin({ env, readStdin: () => input, host, log });
-  if (world.failure instanceof Error) throw world.failure;
-  return { status: exitCode, stdout, stderr, seconds: monotonicSeconds() - began };
+  const mayBeLeft = env.CNI_COMMAND === "GC" && caller.fate !== undefined;
+  const work = (): ReturnType<typeof runPlugin> => runPlugin({ env, readStdin: () => input, host, log });
+  const answer = await run(world, work, () => mayBeLeft && hasPausedSweeper(world));
+  return { status: answer?.exitCode ?? 0, stdout: answer?.stdout ?? "", stderr, seconds: monotonicSeconds() - began };
+}
+
+/** Lets every process run to its end, but for one that has stalled, which is killed. */
+export async function finishAll(world: World): Promise<void> {
+  await runUntil(() => {
+    for (const process of world.plugins.values()) if (process.stalledAt !== undefined) kill(process);
+    return true;
+  });
+  await runUntil(() => world.plugins.size === 0);
+}
+
+export async function killAll(world: World): Promise<void> {
+  for (const process of world.plugins.values()) kill(process);
+  await runUntil(() => true);
+  resetClock();
+}
+
+function lookAt(world: World, input: string): Promise<Look> {
+  const session = openSession(new SimulatedHost(world, {}), readConfig(parseGoJson(input)), () => undefined);
+  return look(session, readStore(session.paths), { ...OPERATORS_LOOK, entersAll: true });
 }
 
 /** What `list` would show. It changes nothing. */
-export async function list(world: World, input: string): Promise<{ leases: readonly Judgement[]; inUse: string[] }> {
-  surroundWith(world);
-  const session = openSession(new SimulatedHost(world, {}), readConfig(parseGoJson(input)), () => undefined);
-  const { judgements, inUse } = await inspect(session);
-  return { leases: judgements, inUse: inUse.map(({ address }) => address) };
+export const list = (world: World, input: string): Promise<readonly Judgement[] | undefined> =>
+  run(world, async () => (await lookAt(world, input)).plan.judgements);
+
+/** `release` without `--force`. With `mustGo` the lease is known to have no owner, so no objection counts. */
+export async function release(world: World, input: string, address: string, mustGo: boolean): Promise<void> {
+  await run(world, async () => {
+    const seen = await lookAt(world, input);
+    const lease = seen.plan.judgements.find((each) => each.address === address);
+    const objection = lease && (objectionTo(seen, lease) ?? (await objectionOfLink(seen, lease)));
+    if (lease && (mustGo || objection === undefined)) await releaseByHand(seen, lease, false);
+  });
 }

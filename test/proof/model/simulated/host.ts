@@ -1,18 +1,22 @@
 // What one call sees of a simulated node.
 import type { NodeIdentity, ProcessIdentity, Sandbox } from "../../../../src/core/lease.ts";
 import type { Wiring } from "../../../../src/core/setup.ts";
-import { messageOf } from "../../../../src/core/errors.ts";
-import type { Host } from "../../../../src/host/host.ts";
+import { ErrorCode, messageOf } from "../../../../src/core/errors.ts";
+import type { Location } from "../../../../src/core/config.ts";
 import type { HolderScan } from "../../../../src/host/proc/scan.ts";
 import type { Cache } from "../../../../src/host/runtime/cni-cache.ts";
 import type { DelContext } from "../../../../src/host/runtime/leftovers.ts";
 import type { SocketReply } from "../../../../src/host/runtime/runtimes.ts";
-import { NEVER_OVER, type IsOver } from "../../../../src/host/tools.ts";
+import type { SweepHost } from "../../../../src/host/sweep-host.ts";
+import type { Sweeper, SweeperOptions } from "../../../../src/host/sweeper-process.ts";
 import { NO, unseen, yes, type Sign } from "../../../../src/rules/evidence.ts";
 import type * as Seen from "../../../../src/rules/observations.ts";
+import type { SweeperMessage } from "../../../../src/rules/sweep-request.ts";
+import { serveRequest } from "../../../../src/sweep/sweeper.ts";
 import { sleep } from "./clock.ts";
 import { answersOn, GATEWAYS, linksOf, LOOPBACK, nodeLinksOf } from "./links.ts";
-import { useTool } from "./tools.ts";
+import { assertAlive, runAs, spawn, type Fate } from "./processes.ts";
+import { reach, useTool } from "./tools.ts";
 import { collectGarbage, HOST_NETNS, type Netns, type Program, type Tool, type World } from "./world.ts";
 
 /** The socket of the node's runtime. It is known while that is down, as CRI-O's is. */
@@ -20,52 +24,55 @@ export const NODE_SOCKET = "/run/crio/crio.sock";
 
 export interface Caller {
   readonly root?: string;
-  /** What the caller does not share with the node. Another PID namespace comes with another mount namespace. */
-  readonly view?: "mount" | "PID" | "netns" | undefined;
+  /** What the caller does not share with the node. */
+  readonly view?: keyof typeof VIEWS | undefined;
   readonly asker?: ProcessIdentity | undefined;
-  /** Things that happen in the middle of the call, each once: when it has its runtime's answer, or is about to free. */
-  readonly interludes?: Partial<Record<"listed" | "freeing", (() => Promise<void>) | undefined>>;
+  /** Of the first sweeper that the call starts. */
+  fate?: Fate | undefined;
 }
+
+const VIEWS = {
+  mount: ["mounts"],
+  PID: ["mounts", "processes"],
+  netns: ["links"],
+  container: ["mounts", "processes", "links"],
+  // It shares dataDir, and the LAN.
+  machine: ["mounts", "processes", "links", "boot"],
+};
 
 const CONTAINER_NETNS = 2;
 const REPLY_SECONDS = 0.06;
 const threadPath = (pid: number): string => `/proc/${pid}/task/${pid}/ns/net`;
 
-export class SimulatedHost implements Host {
+export class SimulatedHost implements SweepHost {
   readonly root: string;
-  readonly isOver: IsOver;
   private readonly world: World;
   private readonly caller: Caller;
 
-  constructor(world: World, caller: Caller, isOver = NEVER_OVER) {
+  constructor(world: World, caller: Caller) {
     this.root = caller.root ?? "/";
     this.world = world;
     this.caller = caller;
-    this.isOver = isOver;
   }
 
   private use(...tools: Tool[]): Promise<void> {
-    return useTool(this.world, tools, this.isOver);
+    return useTool(this.world, tools);
+  }
+
+  private lacks(part: string): boolean {
+    return this.caller.view !== undefined && VIEWS[this.caller.view].includes(part);
   }
 
   private problemOf(tool: Tool): Promise<string | undefined> {
     return this.use(tool).then(() => undefined, messageOf);
   }
 
-  private async pauseAt(moment: "listed" | "freeing"): Promise<void> {
-    const { interludes = {} } = this.caller;
-    const interlude = interludes[moment];
-    interludes[moment] = undefined;
-    // The plugin would take a failed assertion for a failed tool.
-    await interlude?.().catch((error: unknown) => (this.world.failure = error));
-  }
-
   private seesMounts(): boolean {
-    return this.caller.view !== "mount" && this.caller.view !== "PID";
+    return !this.lacks("mounts");
   }
 
   private programs(): Program[] {
-    return this.caller.view === "PID" ? [] : [...this.world.programs];
+    return this.lacks("processes") ? [] : [...this.world.programs];
   }
 
   private mountedAt(path: string): Netns | undefined {
@@ -73,7 +80,7 @@ export class SimulatedHost implements Host {
   }
 
   private holders(): (Seen.NetnsHolder & { netns: Netns })[] {
-    if (this.caller.view === "PID") return [];
+    if (this.lacks("processes")) return [];
     // Not every mount can be found from another mount namespace. Here it is those that nothing else tells of.
     const findable = [...this.world.namespaces].filter(({ nic }) => nic !== undefined || this.seesMounts());
     return findable.flatMap((netns) => {
@@ -114,8 +121,20 @@ export class SimulatedHost implements Host {
     return netns;
   }
 
-  limitedBy(isOver: IsOver): Host {
-    return new SimulatedHost(this.world, this.caller, isOver);
+  startSweeper({ input, onStart, log }: SweeperOptions): Sweeper {
+    const process = spawn(this.world, this.caller.fate);
+    this.caller.fate = undefined;
+    onStart(process.pid);
+    const send = (message: SweeperMessage): void => {
+      if (process.isKilled) return;
+      if (message.log === undefined) sweeper.result = message;
+      else log(message.log);
+    };
+    const work = runAs(process, () => reach("start").then(() => serveRequest(this, structuredClone(input), send)));
+    const onEnd = (): void =>
+      void (sweeper.result ??= { error: { code: ErrorCode.tryAgain, message: "it was killed" } });
+    const sweeper: Sweeper = { result: undefined, ended: work.then(onEnd, onEnd) };
+    return sweeper;
   }
 
   close(): Promise<void> {
@@ -123,12 +142,16 @@ export class SimulatedHost implements Host {
   }
 
   identity(): NodeIdentity {
-    const init = this.caller.view === "PID" ? "2-2" : "1-1";
-    return { boot: `boot-${this.world.boot}`, init, hostNetns: String(this.hostNetns()) };
+    const init = this.lacks("processes") ? "2-2" : "1-1";
+    return {
+      boot: this.lacks("boot") ? "elsewhere" : `boot-${this.world.boot}`,
+      init,
+      hostNetns: String(this.hostNetns()),
+    };
   }
 
-  netnsOfInit(): string {
-    return String(HOST_NETNS);
+  awake(): number {
+    return this.world.uptime - this.world.asleep;
   }
 
   uptime(): number {
@@ -144,8 +167,9 @@ export class SimulatedHost implements Host {
     return asker && { pid: asker.pid, start: asker.start, executable: asker.executable };
   }
 
-  vantageProblem(): undefined {
-    return undefined;
+  place(): Seen.Place {
+    const isContainer = this.caller.view === "container";
+    return { problem: undefined, isContainer, startedAt: isContainer ? Number.MAX_VALUE : 0 };
   }
 
   identifySandbox(path: string): Sandbox {
@@ -181,7 +205,8 @@ export class SimulatedHost implements Host {
 
   async findNetnsHolders(): Promise<HolderScan> {
     const problem = await this.problemOf("proc");
-    return { holders: problem === undefined ? this.holders() : [], problem };
+    const found = problem === undefined ? this.holders() : [];
+    return { holders: found.map((holder) => ({ ...holder, netns: undefined })), problem };
   }
 
   async addressesSeenBy(threads: ReadonlyMap<number, Seen.Thread>): Promise<Map<number, readonly string[]>> {
@@ -196,7 +221,7 @@ export class SimulatedHost implements Host {
   }
 
   hostNetns(): number {
-    return this.caller.view === "netns" ? CONTAINER_NETNS : HOST_NETNS;
+    return this.lacks("links") ? CONTAINER_NETNS : HOST_NETNS;
   }
 
   isNodeAddress(address: string): boolean {
@@ -204,7 +229,7 @@ export class SimulatedHost implements Host {
   }
 
   private links(): Seen.Link[] {
-    return this.caller.view === "netns" ? [LOOPBACK] : nodeLinksOf(this.world, this.seesMounts());
+    return this.lacks("links") ? [LOOPBACK] : nodeLinksOf(this.world, this.seesMounts());
   }
 
   async nodeLinks(): Promise<Seen.Link[]> {
@@ -213,7 +238,7 @@ export class SimulatedHost implements Host {
   }
 
   nodeLinkNames(): ReadonlySet<string> {
-    if (this.caller.view === "netns") return new Set();
+    if (this.lacks("links")) return new Set();
     return new Set(Array.from(this.world.namespaces, ({ nic }) => nic?.hostEnd?.name ?? "lo"));
   }
 
@@ -226,21 +251,23 @@ export class SimulatedHost implements Host {
   }
 
   async askLink({ device = "" }: Wiring, addresses: readonly string[]): Promise<Seen.LinkReply> {
-    if (this.caller.view === "netns") return { macs: new Map() };
+    if (this.lacks("links") && !this.lacks("boot")) return { macs: new Map() };
     const problem = (await this.problemOf("ip")) ?? (await this.problemOf("probe"));
     if (problem === undefined) await sleep(REPLY_SECONDS);
     return problem === undefined
       ? { macs: answersOn(this.world, device, addresses) }
-      : { problem, isImpossible: false };
+      : { problem, outcome: this.world.brokenTools.get("probe") === "cannot" ? "impossible" : "failed" };
   }
 
   hasNeighbour(): boolean {
     return true;
   }
 
-  readCache(): Cache {
+  readCache({ name }: Location): Cache {
     if (this.world.brokenTools.has("cache")) throw new RangeError("a fault that nothing expects");
-    return { entries: [...this.world.cache.values()], problems: new Map() };
+    const entries = name === "pods" && !this.lacks("boot") ? [...this.world.cache.values()] : [];
+    const chainedDels = new Map(entries.map((entry) => [entry.file, entry.chainedDels]));
+    return { entries, chainedDels, problems: new Map() };
   }
 
   criSocketsOf(pid: number): string[] {
@@ -254,11 +281,11 @@ export class SimulatedHost implements Host {
   async askSocket(socket: string): Promise<SocketReply> {
     // A socket that a pod has in its own mounts cannot be reached by that name.
     const server = this.programs().find((program) => program.socket === socket && !program.netns);
-    if (!server || this.isOver()) return { kind: "silent", problem: "no answer", runningSince: 0 };
+    if (!server) return { kind: "silent", problem: "no answer", runningSince: 0 };
     const { listed, runningSince } = server;
     if (!listed) return { kind: "other", problem: "it does not serve CRI v1", runningSince };
     const ids = new Set(listed);
-    await this.pauseAt("listed");
+    await reach("listed");
     return { kind: "list", ids, runningSince };
   }
 
@@ -271,33 +298,56 @@ export class SimulatedHost implements Host {
     collectGarbage(this.world);
   }
 
-  async deleteLink(name: string, netnsPath?: string): Promise<void> {
+  async deleteLink({ index }: Seen.Link, netnsPath?: string): Promise<void> {
     await this.use("ip");
     const netns =
       netnsPath === undefined
-        ? [...this.world.namespaces].find(({ nic }) => nic?.hostEnd?.name === name)
+        ? [...this.world.namespaces].find(({ nic }) => nic?.hostEnd?.index === index)
         : await this.enter(netnsPath);
-    if (!netns?.nic) throw new Error(`ip failed: cannot find device ${name}`);
+    if (!netns?.nic) throw new Error(`ip failed: cannot find device ${index}`);
     netns.nic = undefined;
   }
 
-  async deleteAddress(cidr: string, _name: string, netnsPath: string): Promise<void> {
+  async deleteAddress(cidr: string, _link: Seen.Link, netnsPath: string): Promise<void> {
     const { nic } = await this.enter(netnsPath);
     if (nic) nic.addresses = nic.addresses.filter((address) => !cidr.startsWith(`${address}/`));
   }
 
-  async forgetNeighbours(): Promise<void> {
-    await this.use("ip");
-    await this.pauseAt("freeing");
+  forgetNeighbours(_addresses: readonly string[], seconds?: number): Promise<void> {
+    return useTool(this.world, ["ip"], seconds);
   }
 
-  async runChainedDel(_del: Seen.ChainedDel, { owner }: DelContext): Promise<void> {
+  removeAbandonedProbes(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  async runChainedDel(_del: Seen.ChainedDel, { owner, onStart }: DelContext): Promise<void> {
     await this.use("portmap");
+    // The plugin gets its input only after this.
+    onStart(0);
     this.world.hostPorts.delete(owner.containerId);
   }
 
-  removeCacheEntry(entry: Seen.CacheEntry): void {
+  async findHostPorts(): Promise<Seen.HostPortRule[]> {
+    await this.use("iptables");
+    const rules = this.lacks("links") ? [] : [...this.world.hostPorts];
+    return rules.flatMap(([text, addresses]) => addresses.map((address) => ({ address, text, environment: {} })));
+  }
+
+  async deleteHostPort({ text: id, address }: Seen.HostPortRule, onStart: (pid: number) => void): Promise<void> {
+    await this.use("portmap");
+    onStart(0);
+    const { hostPorts } = this.world;
+    hostPorts.set(id, hostPorts.get(id)?.filter((other) => other !== address) ?? []);
+  }
+
+  removeCacheEntry(entry: Seen.CachedSandbox): void {
+    assertAlive();
     if (this.world.cache.get(entry.containerId) === entry) this.world.cache.delete(entry.containerId);
+  }
+
+  removeLoopbackEntry(): void {
+    // The simulated runtime makes none.
   }
 
   removeFlannelConfig(): void {

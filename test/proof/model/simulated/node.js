@@ -17,15 +17,18 @@ const DAMAGES = {
 };
 
 export class SimulatedNode {
-  /** Its runtime makes the ADDs, its clock can be moved, and a call can be made in the middle of another. */
+  /** Its runtime makes the ADDs, its clock can be moved, and a sweep can stop in the middle. */
   isSimulated = true;
   world = {
     boot: 0,
     uptime: 100,
+    asleep: 0,
+    plugins: new Map(),
+    nextPid: 1e6,
     namespaces: new Set(),
     programs: new Set(),
     cache: new Map(),
-    hostPorts: new Set(),
+    hostPorts: new Map(),
     brokenTools: new Map(),
     frozenPaths: new Map(),
     hasProxyArp: false,
@@ -43,7 +46,8 @@ export class SimulatedNode {
     this.startRuntime();
   }
 
-  close() {
+  async close() {
+    await this.plugin?.killAll(this.world);
     fs.rmSync(this.dataDir, { recursive: true });
   }
 
@@ -76,45 +80,91 @@ export class SimulatedNode {
     return { kind, mac: `mac${index}`, hostEnd, addresses: [], answersFor: [], routed: [], ...traits };
   }
 
-  #podNic() {
+  #podNic({ vethName }) {
     const { wiring } = this.setup;
     if (wiring === "macvlan") return this.#nic("macvlan", { device: "uplink0" });
-    return this.#nic("veth", { device: wiring === "ptp" ? undefined : "cni0" });
+    const nic = this.#nic("veth", { device: wiring === "ptp" ? undefined : "cni0" });
+    return vethName ? { ...nic, hostEnd: { ...nic.hostEnd, name: vethName } } : nic;
   }
 
   create(sandbox) {
     if (sandbox.kind === "vm") return Object.assign(sandbox, { netns: "/dev/null", running: {} });
     const netns = `/run/netns/${sandbox.name}`;
-    const space = this.#unshare({ path: netns, nic: sandbox.isWired ? this.#podNic() : undefined });
+    const space = this.#unshare({ path: netns, nic: sandbox.isWired ? this.#podNic(sandbox) : undefined });
     Object.assign(sandbox, { netns, inode: space.inode, space, running: {} });
   }
 
   #inputOf(config) {
-    return JSON.stringify({ ...config, ipam: { ...config.ipam, dataDir: this.dataDir, lockTimeout: 0 } });
+    return JSON.stringify({ ...config, ipam: { ...config.ipam, dataDir: this.dataDir, lockTimeout: 100 } });
   }
 
-  call(command, sandbox, { config, env, maker, view, interludes }) {
+  async call(command, sandbox, { config, env, maker, view, fate }) {
     this.world.uptime += 0.05;
-    if (maker === "host-local") return imitateHostLocal(this.folder, addressSetsOf(this.setup), env);
+    if (maker === "host-local") {
+      // It waits for its lock.
+      if (this.world.flock) await this.finishSweeps();
+      return imitateHostLocal(this.folder, addressSetsOf(this.setup), env);
+    }
     const asker = sandbox?.kind === "cri" ? this.runtime : undefined;
-    return this.plugin.call(this.world, { view, interludes, asker }, env, this.#inputOf(config));
+    const plugin =
+      sandbox && !view && this.#start("/opt/cni/bin/bridge", { plugin: { command, containerId: sandbox.id } });
+    return this.plugin
+      .call(this.world, { view, fate, asker }, env, this.#inputOf(config))
+      .finally(() => this.#kill(plugin));
+  }
+
+  hasPausedSweep() {
+    return this.plugin.hasPausedSweeper(this.world);
+  }
+
+  isSweeping() {
+    return this.world.plugins.size > 0;
+  }
+
+  async finishSweeps() {
+    if (this.isSweeping()) await this.plugin.finishAll(this.world);
   }
 
   async verdicts(config) {
-    const { leases } = await this.plugin.list(this.world, this.#inputOf(config));
+    const leases = await this.plugin.list(this.world, this.#inputOf(config));
     return leases.map(({ address, verdict }) => ({ address, ...verdict }));
+  }
+
+  release(config, address, { mustGo = false } = {}) {
+    return this.plugin.release(this.world, this.#inputOf(config), address, mustGo);
+  }
+
+  touch(address) {
+    fs.writeFileSync(`${this.folder}/${address}`, "");
+  }
+
+  deleteVeth({ space }) {
+    space.nic = undefined;
   }
 
   startPlugin({ id, running }) {
     running.plugin = this.#start("/opt/cni/bin/bridge", { plugin: { command: "ADD", containerId: id } });
   }
 
-  finishChain({ id, addresses, netns, kind, name, podName, space: { nic }, running, isCached, hasHostPort }) {
+  finishChain({
+    id,
+    addresses,
+    netns,
+    kind,
+    name,
+    podName,
+    space: { nic },
+    running,
+    isCached,
+    hasHostPort,
+    isPortOfRuntime,
+  }) {
     this.#kill(running.plugin);
     if (nic) Object.assign(nic, { addresses, answersFor: addresses, routed: nic.device ? [] : addresses });
+    if (hasHostPort) this.world.hostPorts.set(id, addresses);
     if (!isCached) return;
-    if (hasHostPort) this.world.hostPorts.add(id);
     this.world.cache.set(id, {
+      file: id,
       containerId: id,
       ifname: "eth0",
       addresses,
@@ -125,12 +175,12 @@ export class SimulatedNode {
       isCri: kind === "cri",
       modified: ++this.wallClock,
       wiring: this.wiring,
-      chainedDels: hasHostPort ? [{ type: "portmap", config: "" }] : [],
+      chainedDels: hasHostPort && !isPortOfRuntime ? [{ type: "portmap", config: "" }] : [],
     });
   }
 
-  hasHostPort({ id }) {
-    return this.world.hostPorts.has(id);
+  hasHostPort({ id }, address) {
+    return this.world.hostPorts.get(id)?.includes(address) ?? false;
   }
 
   startProcess({ space, idShownBy, id, running, stack }) {
@@ -185,9 +235,15 @@ export class SimulatedNode {
     this.world.uptime += seconds;
   }
 
-  reboot() {
+  suspend(seconds) {
+    this.world.uptime += seconds;
+    this.world.asleep += seconds;
+  }
+
+  async reboot() {
+    await this.plugin.killAll(this.world);
     for (const part of ["namespaces", "programs", "hostPorts"]) this.world[part].clear();
-    Object.assign(this.world, { boot: this.world.boot + 1, uptime: 10 });
+    Object.assign(this.world, { boot: this.world.boot + 1, uptime: 10, asleep: 0 });
     this.startRuntime();
   }
 

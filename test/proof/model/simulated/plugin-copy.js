@@ -1,4 +1,4 @@
-// The plugin's source, bundled to run on a simulated node. Only its clock, its flock(1) and its disk's faults are ours.
+// The plugin's source, bundled to run on a simulated node. Only its clock, its processes, flock(1) and its disk's faults are ours.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { createRequire } from "node:module";
@@ -10,8 +10,9 @@ const SOURCE = path.join(PROJECT, "src");
 
 function standInFor({ path: name, importer }) {
   if (!importer.startsWith(SOURCE)) return undefined;
-  const isForStore = name === "node:fs" || (importer.endsWith("/host-local-lock.ts") && /tools?\.ts$/.test(name));
-  const standIn = name.endsWith("/clock.ts") ? "clock.ts" : isForStore && "store-surroundings.ts";
+  if (name === "proper-lockfile") return { path: path.join(import.meta.dirname, "lock-library.js") };
+  const isForStore = name === "node:fs" || (importer.endsWith("/host-local-lock.ts") && /\/tools\.ts$/.test(name));
+  const standIn = /\/(clock\.ts|lock-owner\.ts)$/.exec(name)?.[1] ?? (isForStore && "store-surroundings.ts");
   return standIn ? { path: path.join(import.meta.dirname, standIn) } : undefined;
 }
 
@@ -29,7 +30,7 @@ export async function loadPlugin(edits = []) {
     return { contents, loader: "ts" };
   };
   const setup = (build) => {
-    build.onResolve({ filter: /^node:fs$|\/(clock|tools|find-tool)\.ts$/ }, standInFor);
+    build.onResolve({ filter: /^node:fs$|^proper-lockfile$|\/(clock|tools|lock-owner)\.ts$/ }, standInFor);
     for (const [name] of edits) build.onLoad({ filter: new RegExp(`/src/${name}$`) }, load);
   };
   const { outputFiles } = await esbuild.build({

@@ -1,22 +1,32 @@
-// The child processes of a simulated node. Each works at once, fails, or hangs.
-import { ErrorCode, Failure } from "../../../../src/core/errors.ts";
-import { outOfTime, TimeLimitFailure, type IsOver } from "../../../../src/host/tools.ts";
-import { sleep } from "./clock.ts";
+// The child processes of a simulated node. Each works at once, fails, or hangs. A sweeper can meet its fate at any of them.
+import { ToolFailure } from "../../../../src/core/errors.ts";
+import { TimeLimitFailure } from "../../../../src/host/tools.ts";
+import { monotonicSeconds, sleep } from "./clock.ts";
+import { currentProcess, takeStep } from "./processes.ts";
 import type { Tool, World } from "./world.ts";
 
 const TIME_LIMIT_SECONDS = 10;
-const WATCH_SECONDS = 0.02;
+/** Longer than an ADD waits for its own sweep, so the history goes on meanwhile. */
+const PAUSE_SECONDS = 5;
 
-export async function useTool(world: World, tools: readonly Tool[], isOver: IsOver): Promise<void> {
+export async function reach(step: string): Promise<void> {
+  const [fate, process] = [takeStep(step, true), currentProcess()];
+  if (!fate || !process) return;
+  process.isPaused = true;
+  fate.meanwhile?.();
+  if (fate.how === "stalled") process.stalledAt = monotonicSeconds();
+  if (fate.how === "taken for dead") process.isTakenForDead = true;
+  await sleep(fate.how === "stalled" ? Infinity : PAUSE_SECONDS);
+  process.isPaused = false;
+}
+
+export async function useTool(world: World, tools: readonly Tool[], seconds = TIME_LIMIT_SECONDS): Promise<void> {
   for (const tool of tools) {
-    if (isOver()) throw outOfTime(tool);
+    await reach(tool);
     const fault = world.brokenTools.get(tool);
-    if (fault === "fails") throw new Failure(ErrorCode.io, `${tool} failed: exit status 127`);
     if (fault === undefined) continue;
-    for (let waited = 0; waited < TIME_LIMIT_SECONDS; waited += WATCH_SECONDS) {
-      await sleep(WATCH_SECONDS);
-      if (isOver()) throw outOfTime(tool);
-    }
-    throw new TimeLimitFailure(`${tool} did not finish within ${TIME_LIMIT_SECONDS} s`);
+    if (fault !== "hangs") throw new ToolFailure(`${tool} failed: exit status 127`, { status: 127, stderr: "" });
+    await sleep(seconds);
+    throw new TimeLimitFailure(`${tool} did not finish within ${seconds} s`);
   }
 }

@@ -1,5 +1,6 @@
 // The state of a simulated node's kernel and runtimes. It is plain data, which the steps change and the host reads.
-import type { CacheEntry, Process } from "../../../../src/rules/observations.ts";
+import type { CachedSandbox, ChainedDel, Process } from "../../../../src/rules/observations.ts";
+import type { SimulatedProcess } from "./processes.ts";
 
 export const HOST_NETNS = 1;
 
@@ -43,26 +44,31 @@ export interface Program extends Omit<Process, "isOfNode"> {
 }
 
 /** `probe` is what `ip` does to ask the link, `proc` the child that reads /proc, and `cache` a fault in reading libcni's that nothing expects. */
-export type Tool = "ip" | "nsenter" | "umount" | "flock" | "portmap" | "probe" | "proc" | "cache";
+export type Tool = "ip" | "nsenter" | "umount" | "flock" | "portmap" | "iptables" | "probe" | "proc" | "cache";
 
 export interface World {
   boot: number;
   uptime: number;
+  /** The seconds of that in which it was suspended. */
+  asleep: number;
+  /** The plugin's own processes, by PID. */
+  readonly plugins: Map<number, SimulatedProcess>;
+  nextPid: number;
+  /** Who holds host-local's lock. */
+  flock?: { readonly pid: number; readonly descriptor: number; readonly inode: number } | undefined;
   readonly namespaces: Set<Netns>;
   readonly programs: Set<Program>;
   /** libcni's, by container ID. */
-  readonly cache: Map<string, CacheEntry>;
-  /** The container IDs that have hostPort rules. */
-  readonly hostPorts: Set<string>;
-  readonly brokenTools: Map<Tool, "fails" | "hangs">;
+  readonly cache: Map<string, CachedSandbox & { readonly chainedDels: readonly ChainedDel[] }>;
+  /** The addresses that host ports lead to, by container ID. */
+  readonly hostPorts: Map<string, readonly string[]>;
+  readonly brokenTools: Map<Tool, "fails" | "hangs" | "cannot">;
   /** Paths at or below which nothing can be changed, each with its errno. */
   readonly frozenPaths: Map<string, string>;
   /** A router on the link answers for every address. */
   hasProxyArp: boolean;
   /** Addresses of machines on the link that are not this node's. */
   readonly lanHosts: Set<string>;
-  /** What went wrong in a step that was taken in the middle of a call. */
-  failure?: unknown;
 }
 
 /** The kernel frees a netns when the last thing that holds it goes, and its links with it. */

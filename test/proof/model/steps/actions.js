@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { assertPrompt, assertRightToRefuse, prospectOf } from "../refusals.js";
-import { exists } from "../sandbox.js";
+import { exists, isLiving } from "../sandbox.js";
 import { ON_REQUEST } from "../setup.js";
 
 export const often = fc.constantFrom(true, true, false);
@@ -25,13 +25,22 @@ export const anyTraits = fc.record({
   leavesShim: fc.boolean(),
   hasOwnStack: seldom,
   hasHostPort: seldom,
+  isPortOfRuntime: fc.boolean(),
+  isVethNamedForPod: fc.boolean(),
   podName: fc.constantFrom("a", "b", "c", undefined),
   isRequesting: seldom,
 });
 export const anyAddOptions = fc.record({ isImpatient: fc.boolean(), stage: fc.constantFrom(0, 1, 2, 2, 2) });
 
+/** Calico names a veth after the pod. The next sandbox takes that name, but never from one that lives. */
+function vethNameFor({ setup, sandboxes }, podName) {
+  const name = `cali-${podName}`;
+  const isTaken = sandboxes.some((other) => other.vethName === name && isLiving(other));
+  return setup.wiring === "ptp" && podName && !isTaken ? name : undefined;
+}
+
 /** Drops the traits that do not fit the others, or the node. */
-function fitted(model, { maker = "ours", hasOwnStack, isRequesting, ...traits }) {
+function fitted(model, { maker = "ours", hasOwnStack, isRequesting, isVethNamedForPod, ...traits }) {
   const { isSimulated } = model.node;
   const kind = traits.kind === "cri" && !model.isRuntimeUp ? "tool" : traits.kind;
   const hasLostRecord = maker === "ours" && model.damage !== undefined;
@@ -41,7 +50,9 @@ function fitted(model, { maker = "ours", hasOwnStack, isRequesting, ...traits })
     ...{ kind, maker, isWired, hasLostRecord },
     stack: isSimulated && hasOwnStack && isWired && kind === "cri" ? "own" : "kernel",
     leavesShim: isSimulated && traits.leavesShim && traits.idShownBy === "shim" && kind === "cri",
-    hasHostPort: isSimulated && traits.hasHostPort && traits.isCached,
+    hasHostPort: isSimulated && traits.hasHostPort,
+    isPortOfRuntime: traits.isPortOfRuntime && kind === "cri",
+    vethName: isWired && isVethNamedForPod ? vethNameFor(model, traits.podName) : undefined,
     request: isRequesting && model.setup.keys.includes("onRequest") ? ON_REQUEST : undefined,
   };
 }
@@ -66,14 +77,19 @@ function assertFitToGive(model, sandbox, address) {
   const earlier = model.sandboxes.find(
     (other) => other.hasHostPort && other.addresses.includes(address) && !other.hasLostLease && other.id !== sandbox.id,
   );
-  const isInherited = earlier && !model.isNodeMistaken && model.node.hasHostPort(earlier);
+  const isInherited = earlier && !model.isNodeMistaken && model.node.hasHostPort(earlier, address);
   assert.ok(!isInherited, `${address} still gets the host port of ${earlier?.name}`);
 }
 
 /** `stage` is how far the sandbox gets: 0 is `adding`, 1 `starting` and 2 `running`. */
 export async function add(model, traits, { isImpatient, stage = 2, ...options } = {}) {
   const sandbox = model.newSandbox(fitted(model, traits));
+  for (const ghost of model.sandboxes.filter((other) => other.vethName && other.vethName === sandbox.vethName)) {
+    model.node.deleteVeth(ghost);
+    Object.assign(ghost, { isWired: false, vethName: undefined });
+  }
   await model.node.create(sandbox);
+  const isAlone = !model.node.isSweeping() && !options.fate;
   const prospect = prospectOf(model, sandbox);
   const callOptions = { ...options, maker: sandbox.maker, gracePeriod: model.gracePeriod(isImpatient) };
   const answer = await model.call("ADD", sandbox, callOptions);
@@ -85,14 +101,16 @@ export async function add(model, traits, { isImpatient, stage = 2, ...options } 
   }
   model.count("addresses given");
   if (/as host-local would, with no record/.test(answer.stderr)) model.count("given with no record");
-  model.isNodeNoted ||=
-    sandbox.maker === "ours" && !model.damage && model.brokenTools.size === 0 && !options.isInterlude;
   assertPrompt(model, prospect, answer);
+  const hasSwept = sandbox.maker === "ours" && !model.damage && model.brokenTools.size === 0 && isAlone;
+  model.isNodeNoted ||= hasSwept;
+  model.hasInventory ||= hasSwept && !model.isNodeMistaken;
   for (const address of answer.addresses) assertFitToGive(model, sandbox, address);
   model.sandboxes.push(sandbox);
   Object.assign(sandbox, { addresses: answer.addresses, phase: sandbox.kind === "vm" ? "running" : "adding" });
   if (sandbox.kind === "vm") return;
   await model.node.startPlugin(sandbox);
+  if (callOptions.gracePeriod === 0) await model.settle();
   if (stage > 0) await finishChain(model, sandbox);
   if (stage > 1 && sandbox.kind === "cri") await startPod(model, sandbox);
 }

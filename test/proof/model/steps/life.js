@@ -53,7 +53,8 @@ export const LIFE = {
     weight: 2,
     on: (sandbox, model) =>
       inPhase("dead")(sandbox) && sandbox !== model.stuck && !sandbox.leavesShim && !hasNamesake(sandbox, model),
-    run: (model, { id, isCached }) => add(model, { id, isCached, kind: "tool", isWired: true }),
+    run: (model, { id, isCached, hasHostPort }) =>
+      add(model, { id, isCached, hasHostPort, kind: "tool", isWired: true }),
   },
   proceed: {
     weight: 4,

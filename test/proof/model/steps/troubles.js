@@ -21,6 +21,7 @@ const afterDamage = (how) => (how === "read-only" ? () => ({}) : withoutRecord);
 
 function change(model, each) {
   for (const sandbox of model.sandboxes) Object.assign(sandbox, each(sandbox));
+  model.hasInventory = false;
   if (each({}).hasLostRecord) Object.assign(model, { isNodeNoted: false, isUplinkNoted: false });
 }
 
@@ -70,8 +71,8 @@ export const TROUBLES = {
   breakTool: {
     weight: 4,
     args: [
-      fc.constantFrom("ip", "ip", "nsenter", "umount", "flock", "portmap", "probe", "proc", "cache"),
-      fc.constantFrom("fails", "fails", "hangs"),
+      fc.constantFrom("ip", "ip", "nsenter", "umount", "flock", "portmap", "iptables", "probe", "proc", "cache"),
+      fc.constantFrom("fails", "fails", "hangs", "cannot"),
     ],
     when: (model, tool, fault) =>
       onSimulated(model) &&
