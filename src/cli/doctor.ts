@@ -13,7 +13,7 @@ import type { Given } from "../doctor/facts/given.ts";
 import type { Status } from "../doctor/finding.ts";
 import { logLine } from "../host/output.ts";
 import {
-  addExamples,
+  addExample,
   addNetworkOptions,
   jsonOption,
   markFailed,
@@ -121,13 +121,7 @@ export function addDoctorCommand(program: Command): void {
     "after",
     `\nRepeat a flag for addresses or ranges to give several, or separate them with commas.\nIt exits 1 if a check fails. The checks:\n  ${CHECKS.map(({ name }) => name).join(", ")}`,
   );
-  addExamples(command, [
-    ["doctor", "check this node, under host-local too"],
-    ["doctor --try", "see whether a pod can start"],
-    ["doctor --pod-cidr 192.168.0.0/16 --service-cidr 10.96.0.0/12", "try a plan, before there is a cluster"],
-    ["doctor --vip 192.168.1.10 --node-ip 192.168.1.11,192.168.1.12", "try an address for kube-vip"],
-    ["doctor --node-json <(kubectl get nodes -o json)", "check every node's podCIDR too"],
-  ]);
+  addExample(command, "doctor --try", "see whether a pod can start, and why not");
   command.action(async (options: DoctorOptions) => {
     const nodes = options.nodeJson === undefined ? undefined : await readNodes(command, options.nodeJson);
     warnUnlessRoot();

@@ -1,15 +1,24 @@
-import type { Command } from "commander";
+import { InvalidArgumentError, type Command } from "commander";
 import { readEventLog, type Event } from "../store/events.ts";
 import {
-  addExamples,
+  addExample,
   addNetworkOptions,
   jsonOption,
   mapNetworks,
   warnUnlessRoot,
   type NetworkOptions,
 } from "./shared/options.ts";
-import { canonicalAddress, isPrefixOfId } from "./shared/selector.ts";
-import { paint, print, printJson, printTable, shortId, type Cell, type Colour } from "./shared/terminal.ts";
+import { selectBy } from "./shared/selector.ts";
+import {
+  paint,
+  print,
+  printJson,
+  printTable,
+  printWrapped,
+  shortId,
+  type Cell,
+  type Colour,
+} from "./shared/terminal.ts";
 
 type ShownEvent = Event & { readonly event: Exclude<Event["event"], "unlink"> };
 
@@ -34,16 +43,16 @@ interface EventView {
   readonly reason: string | null;
 }
 
-function concerns(subject: string | undefined): (event: Event) => boolean {
-  if (subject === undefined) return () => true;
-  const wanted = canonicalAddress(subject);
-  return ({ address, pod, containerId = "" }) =>
-    wanted === undefined
-      ? pod === subject ||
-        pod?.endsWith(`/${subject}`) === true ||
-        containerId === subject ||
-        isPrefixOfId(subject, containerId)
-      : address === wanted;
+const SECONDS_IN: Record<string, number> = { "": 1, s: 1, m: 60, h: 3600, d: 86_400 };
+
+/** In seconds. */
+function parseAge(text: string): number {
+  const parts = /^([\d.]+[smhd])+$|^\d+$/i.test(text) ? [...text.toLowerCase().matchAll(/([\d.]+)([smhd]?)/g)] : [];
+  const seconds = parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (SECONDS_IN[unit] ?? NaN), 0);
+  if (parts.length === 0 || Number.isNaN(seconds)) {
+    throw new InvalidArgumentError("Give an age such as 90s, 10m, 1h30m or 2d.");
+  }
+  return seconds;
 }
 
 function viewOf({ time, event, address, containerId = "", ifname = "", pod, reason }: ShownEvent): EventView {
@@ -69,11 +78,14 @@ function eventRow({ time, event, address, pod, containerId, reason }: EventView)
   ];
 }
 
-async function history(subject: string | undefined, options: NetworkOptions): Promise<void> {
+async function history(subject: string | undefined, options: NetworkOptions & { since?: number }): Promise<void> {
   warnUnlessRoot();
+  const from = Date.now() - (options.since ?? Infinity) * 1000;
   const networks = await mapNetworks(options, ({ network, paths }) => ({
     name: network.name,
-    events: readEventLog(paths).events.filter(isShown).filter(concerns(subject)).map(viewOf),
+    events: selectBy(subject, readEventLog(paths).events.filter(isShown))
+      .filter(({ time }) => time >= from)
+      .map(viewOf),
   }));
   if (options.json) {
     printJson({ networks });
@@ -85,22 +97,17 @@ async function history(subject: string | undefined, options: NetworkOptions): Pr
     printTable(["TIME", "EVENT", "ADDRESS", "POD", "CONTAINER", "REASON"], events.map(eventRow));
   });
   if (eventful.length > 0 || process.exitCode) return;
-  print(
-    paint(
-      `No events${subject === undefined ? "" : ` for ${subject}`}. The log holds only recent events, and none of host-local's.`,
-    ),
-  );
+  const which = `${subject === undefined ? "" : ` for ${subject}`}${options.since === undefined ? "" : " in that time"}`;
+  printWrapped([], `No events${which}. The log holds only recent events, and none of host-local's.`, 0);
 }
 
 export function addHistoryCommand(program: Command): void {
   const command = program
     .command("history")
     .description("show who had an address and when, and why it was taken back")
-    .argument("[address|pod]", "an address, a pod's name or namespace/name, or a container's ID");
+    .argument("[address|pod]", "only this address, pod or container ID. The start of a name is enough")
+    .option("--since <age>", "only the events of the last 10m, 2h or 1d, for example", parseAge);
   addNetworkOptions(command).addOption(jsonOption());
-  addExamples(command, [
-    ["history 10.1.42.7", "every owner of one address"],
-    ["history default/web-0", "every address of one pod"],
-  ]);
+  addExample(command, "history 10.1.42.7 --since 2h", "see who had this address in the last two hours");
   command.action(history);
 }

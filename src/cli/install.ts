@@ -9,7 +9,7 @@ import { COMMAND_LINK } from "../install/command-link.ts";
 import { install, type Installed } from "../install/install.ts";
 import type { LeaseCount } from "../install/leaks.ts";
 import { parseSetting, type Settings } from "../install/settings.ts";
-import { addExamples, markFailed, warnUnlessRoot } from "./shared/options.ts";
+import { addExample, markFailed, warnUnlessRoot } from "./shared/options.ts";
 import { defineSiteCommand, outcomeJson, printChanges, printSteps, type SiteOptions } from "./shared/site-command.ts";
 import { paint, print, printJson } from "./shared/terminal.ts";
 
@@ -64,7 +64,7 @@ function printOutcome(outcome: Installed, options: SiteOptions): void {
 export function addInstallCommand(program: Command): void {
   const command = program
     .command("install")
-    .description("make this node use the plugin in place of host-local, upgrade or configure it; restarts nothing")
+    .description("switch this node from host-local to this plugin, or upgrade it. Pods keep running")
     .option(
       "--set <key=value>",
       `set one of ${SETTING_NAMES.join(", ")}; null removes it; can be repeated`,
@@ -78,12 +78,5 @@ export function addInstallCommand(program: Command): void {
     logLine(`the change is not in effect, because the runtime loads ${outcome.shadowedBy}`);
     markFailed();
   });
-  addExamples(command, [
-    ["install --dry-run", "see what would change, and how many addresses have leaked"],
-    ["install", "on microk8s, k3s or kube-flannel"],
-    ["install --set gracePeriod=600 --set reclaim=dry-run", "change settings, so that they last"],
-    ["install k3s --root /host", "from a pod that has the node's / at /host"],
-    ["install --as-host-local", "on any other node: Canal, Antrea, kindnet, podman, Nomad"],
-    ["install --conflist /etc/cni/net.d/10-bridge.conflist", "for one bridge or ptp network only"],
-  ]);
+  addExample(command, "install --dry-run", "see what would change, and how many addresses have leaked");
 }

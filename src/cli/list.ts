@@ -1,12 +1,12 @@
-import type { Command } from "commander";
+import { InvalidArgumentError, type Command } from "commander";
 import { plural } from "../core/text.ts";
-import { describeTally } from "../rules/verdict.ts";
+import { describeTally, STATES, type State } from "../rules/verdict.ts";
 import { inspect } from "../sweep/look.ts";
 import type { Session } from "../store/session.ts";
 import { isHeld, rememberedPods, sortedByAddress, totalCapacity, usageOf, type RangeUsage } from "../operator/usage.ts";
-import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
+import { inReadingOrder, LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
-  addExamples,
+  addExample,
   addNetworkOptions,
   jsonOption,
   mapNetworks,
@@ -14,17 +14,31 @@ import {
   warnUnlessRoot,
   type NetworkOptions,
 } from "./shared/options.ts";
-import { paint, print, printJson, printTable } from "./shared/terminal.ts";
+import { selectBy } from "./shared/selector.ts";
+import { isOnScreen, paint, print, printJson, printTable, printWrapped } from "./shared/terminal.ts";
 
 const BAR_WIDTH = 30;
 
 interface Listed {
   readonly session: Session;
   readonly usage: readonly RangeUsage[];
+  /** Those of the `total` that the filters leave. */
   readonly leases: readonly LeaseView[];
+  readonly total: number;
 }
 
-async function listNetwork(session: Session): Promise<Listed> {
+interface ListOptions extends NetworkOptions {
+  readonly state?: readonly State[];
+}
+
+/** The flag may be repeated, or hold several states with commas. */
+function parseStates(list: string, earlier: readonly State[] = []): State[] {
+  const states = list.split(",").map((text) => STATES.find((state) => state === text.trim().toLowerCase()));
+  if (states.includes(undefined)) throw new InvalidArgumentError(`The states are ${STATES.join(", ")}.`);
+  return [...earlier, ...states.filter((state) => state !== undefined)];
+}
+
+async function listNetwork(session: Session, subject: string | undefined, options: ListOptions): Promise<Listed> {
   const { plan } = await inspect(session);
   const judgements = sortedByAddress(plan.judgements.filter(isHeld));
   warnOfPartialView(session, plan.problem);
@@ -34,28 +48,51 @@ async function listNetwork(session: Session): Promise<Listed> {
       ? view
       : { ...view, reason: `${view.reason} (its file was deleted; a sweep puts it back)` };
   });
-  return { session, usage: usageOf(session.network, judgements), leases };
+  const chosen = selectBy(subject, leases).filter(({ state }) => options.state?.includes(state) ?? true);
+  return { session, usage: usageOf(session.network, judgements), leases: chosen, total: leases.length };
 }
 
-function usageBar({ range, capacity, judgements, onRequest }: RangeUsage): string {
+function printUsage({ range, capacity, judgements, onRequest }: RangeUsage): void {
   const share = capacity === 0n ? 1 : judgements.length / Number(capacity);
   const filled = share < 1 ? Math.min(Math.ceil(share * BAR_WIDTH), BAR_WIDTH - 1) : BAR_WIDTH;
-  const bar = paint("#".repeat(filled), share >= 0.9 ? "red" : "green") + paint(".".repeat(BAR_WIDTH - filled), "dim");
+  const bar = [
+    ["[", "dim"],
+    ["#".repeat(filled), share >= 0.9 ? "red" : "green"],
+    [`${".".repeat(BAR_WIDTH - filled)}] `, "dim"],
+  ] as const;
   const tally = describeTally(judgements.map(({ verdict }) => verdict.state));
   const setAside = onRequest ? `  and ${onRequest.used}/${onRequest.capacity} on request` : "";
-  return `[${bar}] ${judgements.length}/${capacity.toString()}  ${range}${tally && `  (${tally})`}${setAside}`;
+  printWrapped(bar, `${judgements.length}/${capacity.toString()}  ${range}${tally && `  (${tally})`}${setAside}`, 2);
 }
 
-function printNetwork({ session, usage, leases }: Listed, index: number): void {
-  if (index > 0) print();
-  print(`${paint(session.network.name, "bold")}  ${paint(session.paths.leases, "dim")}`);
-  for (const range of usage) print(usageBar(range));
+function printSummary({ session, usage }: Listed): void {
+  printWrapped([[`${session.network.name}  `, "bold"]], session.paths.leases, 2);
+  usage.forEach(printUsage);
   if (usage.length === 0) print("Its ranges are not known: no config on this node gives them.");
   const remembered = new Set(rememberedPods(session)?.map(({ address }) => address)).size;
   if (remembered > 0) print(`Remembered for pods that may come back: ${plural(remembered, "address", "addresses")}.`);
-  print();
-  if (leases.length > 0) printTable(LEASE_HEADING, leases.map(leaseRow));
-  else print("No leases.");
+}
+
+function printLeases({ leases, total }: Listed): void {
+  if (leases.length > 0) printTable(LEASE_HEADING, inReadingOrder(leases).map(leaseRow));
+  else print(total === 0 ? "No leases." : "No lease matches.");
+}
+
+/** On a screen the summaries come last, below all the tables. */
+function printNetworks(networks: readonly Listed[]): void {
+  networks.forEach((network, index) => {
+    if (index > 0) print();
+    if (isOnScreen()) print(paint(network.session.network.name, "bold"));
+    else {
+      printSummary(network);
+      print();
+    }
+    printLeases(network);
+  });
+  for (const network of isOnScreen() ? networks : []) {
+    print();
+    printSummary(network);
+  }
 }
 
 function toJson({ session, usage, leases }: Listed): object {
@@ -72,17 +109,16 @@ function toJson({ session, usage, leases }: Listed): object {
 export function addListCommand(program: Command): void {
   const command = program
     .command("list")
-    .description("show every lease, with its verdict and the reason; changes nothing");
+    .description("show who has each address, and which addresses have leaked. It changes nothing")
+    .argument("[pod]", "only this pod, address or container ID. The start of a name is enough")
+    .option("--state <state>", `only the leases in this state: ${STATES.join(", ")}`, parseStates);
   addNetworkOptions(command).addOption(jsonOption());
-  addExamples(command, [
-    ["list", "all of the node's networks, under host-local too"],
-    ["list --network cbr0 --json", "one network, for a script"],
-  ]);
-  command.action(async (options: NetworkOptions) => {
+  addExample(command, "list web", 'show the leases of the pods whose name starts with "web"');
+  command.action(async (subject: string | undefined, options: ListOptions) => {
     warnUnlessRoot();
-    const networks = await mapNetworks(options, listNetwork);
+    const networks = await mapNetworks(options, (session) => listNetwork(session, subject, options));
     if (options.json) return printJson({ networks: networks.map(toJson) });
-    networks.forEach(printNetwork);
+    printNetworks(networks);
     if (networks.length === 0 && !process.exitCode) {
       print("No networks found. Name their folder with --data-dir if it is not the usual one.");
     }

@@ -3,7 +3,7 @@ import { openFacts } from "../doctor/facts/facts.ts";
 import { logLine } from "../host/output.ts";
 import { install } from "../install/install.ts";
 import { installProblems } from "./metrics/readiness.ts";
-import { addExamples } from "./shared/options.ts";
+import { addExample } from "./shared/options.ts";
 import { everyOption, repeat, type RepeatOptions } from "./shared/repeat.ts";
 import { defineSiteCommand, outcomeJson, printChanges, printSteps, type SiteOptions } from "./shared/site-command.ts";
 import { printJson } from "./shared/terminal.ts";
@@ -25,8 +25,8 @@ async function mend(options: SiteOptions): Promise<void> {
 export function addMendCommand(program: Command): void {
   const command = program
     .command("mend")
-    .description("install again if the runtime no longer calls the plugin; otherwise do and print nothing")
+    .description("install the plugin again, but only if the platform has undone the install")
     .addOption(everyOption("look again at this interval until stopped"));
   defineSiteCommand(command, (options: SiteOptions & RepeatOptions) => repeat(options, () => mend(options)));
-  addExamples(command, [["mend --every 30", "keep the plugin in use through the platform's upgrades"]]);
+  addExample(command, "mend --every 30", "keep the plugin in use through the platform's upgrades");
 }

@@ -9,13 +9,7 @@ import { formatExposition } from "./metrics/exposition.ts";
 import { findingSamples, timeLimitedFindingSampler } from "./metrics/finding-samples.ts";
 import { readinessProblems } from "./metrics/readiness.ts";
 import { parseListenAddress, serveMetrics, type ListenAddress } from "./metrics/server.ts";
-import {
-  addExamples,
-  addNetworkOptions,
-  exitOnSignals,
-  warnUnlessRoot,
-  type NetworkOptions,
-} from "./shared/options.ts";
+import { addExample, addNetworkOptions, exitOnSignals, warnUnlessRoot, type NetworkOptions } from "./shared/options.ts";
 
 interface MetricsOptions extends NetworkOptions {
   readonly textfile?: string;
@@ -65,9 +59,6 @@ export function addMetricsCommand(program: Command): void {
     .option("--textfile <file>", "write them to this file atomically, for node-exporter")
     .addOption(listen.argParser(parseListenAddress).conflicts("textfile"));
   addNetworkOptions(command);
-  addExamples(command, [
-    ["metrics --textfile /var/lib/prometheus/node-exporter/host-local-gc.prom", "from a timer"],
-    ["metrics --listen 127.0.0.1:9773", "as a service"],
-  ]);
+  addExample(command, "metrics --listen 127.0.0.1:9773", "serve the metrics to a Prometheus on this node");
   command.action(metrics);
 }

@@ -11,8 +11,9 @@ import { addInstallCommand } from "./install.ts";
 import { addListCommand } from "./list.ts";
 import { addMendCommand } from "./mend.ts";
 import { addMetricsCommand } from "./metrics.ts";
-import { addExamples, ExitCode, warnOfUnusedNodeMount } from "./shared/options.ts";
+import { addExample, ExitCode, warnOfUnusedNodeMount } from "./shared/options.ts";
 import { addReleaseCommand } from "./release.ts";
+import { addReportCommand } from "./report.ts";
 import { addSweepCommand } from "./sweep.ts";
 import { addUninstallCommand } from "./uninstall.ts";
 
@@ -33,13 +34,11 @@ function buildProgram(): Command {
   addHistoryCommand(program);
   addMetricsCommand(program);
   addDoctorCommand(program);
+  addReportCommand(program);
   addInstallCommand(program);
   addMendCommand(program);
   addUninstallCommand(program);
-  return addExamples(program, [
-    ["list", "see who has each address"],
-    ["help sweep", "a command's flags and examples"],
-  ]);
+  return addExample(program, "doctor --try", "find out why no pod starts on this node");
 }
 
 /** Leaves the outcome in `process.exitCode`. */

@@ -10,7 +10,7 @@ import { describeLease } from "../sweep/report.ts";
 import { isHeld } from "../operator/usage.ts";
 import { viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
-  addExamples,
+  addExample,
   addNetworkOptions,
   jsonOption,
   mapNetworks,
@@ -87,13 +87,13 @@ async function release(text: string, options: NetworkOptions & { force?: boolean
 export function addReleaseCommand(program: Command): void {
   const command = program
     .command("release")
-    .description("free one lease that nothing answers for")
+    .description("free one address by hand, if nothing uses it")
     .argument("<address|id>", "the address, or the container's ID (its first 6 digits or more)")
-    .option("--force", "delete the interface that answers for it first; its pod loses its network");
+    .option(
+      "--force",
+      "free it even if it is in use, and delete the interface that has it. That pod loses its network",
+    );
   addNetworkOptions(command).addOption(jsonOption());
-  addExamples(command, [
-    ["release 10.1.42.7", "free a dead, unknown or unwatched lease"],
-    ["release 3f9c1a7be02d4 --force", "take every address away from that container"],
-  ]);
+  addExample(command, "release 10.1.42.7", "free this address, if nothing uses it");
   command.action(release);
 }

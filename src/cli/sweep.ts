@@ -14,9 +14,9 @@ import { forSweep, inspect, OPERATORS_LOOK } from "../sweep/look.ts";
 import { describeError, reportedLeases } from "../sweep/report.ts";
 import { sweep } from "../sweep/sweep.ts";
 import { sortedByAddress } from "../operator/usage.ts";
-import { LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
+import { inReadingOrder, LEASE_HEADING, leaseRow, viewOf, type LeaseView } from "./shared/lease-view.ts";
 import {
-  addExamples,
+  addExample,
   addNetworkOptions,
   jsonOption,
   mapNetworks,
@@ -26,7 +26,7 @@ import {
   type NetworkOptions,
 } from "./shared/options.ts";
 import { everyOption, repeat, type RepeatOptions } from "./shared/repeat.ts";
-import { paint, print, printJson, printTable } from "./shared/terminal.ts";
+import { isOnScreen, print, printJson, printTable, printWrapped } from "./shared/terminal.ts";
 
 const PROGRESS_EVERY_MS = 2000;
 
@@ -125,17 +125,19 @@ async function sweepNetwork(session: Session, options: SweepOptions): Promise<Sw
 function printSwept({ name, dryRun, freed, kept }: Swept, index: number, isShown: (lease: LeaseView) => boolean): void {
   const [free, keep] = dryRun ? ["would free", "would keep"] : ["freed", "kept"];
   const tally = describeTally(kept.map(({ state }) => state));
-  if (index > 0) print();
-  print(
-    `${paint(name, "bold")}: ${free} ${plural(freed.length, "lease")}, ${keep} ${kept.length}${tally && ` (${tally})`}`,
-  );
-  const rows = [
-    ...freed.map((view) => [free, ...leaseRow(view)]),
-    ...kept.filter(isShown).map((view) => [keep, ...leaseRow(view)]),
-  ];
-  if (rows.length === 0) return;
-  print();
-  printTable(["ACTION", ...LEASE_HEADING], rows);
+  const summary = `: ${free} ${plural(freed.length, "lease")}, ${keep} ${kept.length}${tally && ` (${tally})`}`;
+  const printSummary = (): void => printWrapped([[name, "bold"]], summary, 2);
+  const rows = inReadingOrder([
+    ...freed.map((view) => ({ ...view, done: free })),
+    ...kept.filter(isShown).map((view) => ({ ...view, done: keep })),
+  ]).map((row) => [row.done, ...leaseRow(row)]);
+  const printRows = (): void => printTable(["ACTION", ...LEASE_HEADING], rows);
+  const parts =
+    rows.length === 0 ? [printSummary] : isOnScreen() ? [printRows, printSummary] : [printSummary, printRows];
+  parts.forEach((printPart, position) => {
+    if (index + position > 0) print();
+    printPart();
+  });
 }
 
 interface SweepOptions extends NetworkOptions, RepeatOptions {
@@ -159,15 +161,12 @@ async function sweepOnce(options: SweepOptions): Promise<void> {
 export function addSweepCommand(program: Command): void {
   const command = program
     .command("sweep")
-    .description("free the leases of dead sandboxes, fencing ghosts first")
+    .description("free leaked addresses, and remove what their pods left behind")
     .option("--dry-run", "show what would be freed, and change nothing")
     .option("--assume-node", "take this container for the node, as after a restart of a kind or k3d node")
     .addOption(everyOption("sweep again at this interval until stopped"));
   addNetworkOptions(command).addOption(jsonOption());
-  addExamples(command, [
-    ["sweep --dry-run", "see what would go"],
-    ["sweep --network cbr0", "sweep one network"],
-  ]);
+  addExample(command, "sweep --dry-run", "see what would be freed");
   command.action((options: SweepOptions) => {
     warnUnlessRoot();
     return repeat(options, () => sweepOnce(options));

@@ -1,11 +1,9 @@
-// Child processes: never through a shell, and never without a time limit.
+// The programs that reclaiming needs. One that fails is an error that carries its exit status.
 import path from "node:path";
-import { messageOf, toFailure, ToolFailure, type Failure } from "../core/errors.ts";
-import { Limit } from "../core/limits.ts";
-import { afterIdle, monotonicSeconds } from "./clock.ts";
-import { bestEffort } from "./files.ts";
+import { ToolFailure, type Failure } from "../core/errors.ts";
+import { runChild, type ChildOptions } from "./child.ts";
+import { monotonicSeconds } from "./clock.ts";
 import { requireTool, searchPath, SYSTEM_FOLDERS } from "./find-tool.ts";
-import { isRunnable } from "./proc/identity.ts";
 
 const TIME_LIMIT_SECONDS = 10;
 const PARALLEL_CHILDREN = 8;
@@ -19,16 +17,11 @@ function childEnvironment(program: string): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), PATH: searchPath().join(":"), LC_ALL: "C" };
 }
 
-export interface RunOptions {
-  readonly input?: string;
+export interface RunOptions extends Pick<ChildOptions, "input" | "descriptor" | "onStart"> {
   /** A variable that is undefined here is not inherited. */
-  readonly env?: Readonly<Record<string, string | undefined>>;
-  /** The child has it as descriptor 3. */
-  readonly descriptor?: number;
+  readonly env?: ChildOptions["env"];
   /** How long it may be idle. */
   readonly seconds?: number | undefined;
-  /** Called before the child gets its input. */
-  readonly onStart?: (pid: number) => void;
 }
 
 export class TimeLimitFailure extends ToolFailure {}
@@ -41,60 +34,32 @@ const HUNG_PROGRAM_REST_SECONDS = 60;
 export async function runProgram(
   program: string,
   args: readonly string[],
-  { input, env, descriptor, seconds, onStart }: RunOptions = {},
+  options: RunOptions = {},
   name = path.basename(program),
 ): Promise<string> {
   const earlier = hungPrograms.get(name);
   if (earlier && monotonicSeconds() < earlier.until) throw earlier.failure;
-  const { spawn } = await import("node:child_process");
-  const child = spawn(program, args, {
-    env: { ...childEnvironment(program), ...env },
-    stdio: [input === undefined ? "ignore" : "pipe", "pipe", "pipe", descriptor ?? "ignore"],
-    // A process group of its own, so that an iptables that waits for its lock ends with the plugin that ran it.
-    detached: true,
+  const { stdout, stderr, ending, status, problem } = await runChild(program, args, {
+    ...options,
+    env: { ...childEnvironment(program), ...options.env },
+    seconds: options.seconds ?? TIME_LIMIT_SECONDS,
+    // So that an iptables that waits for its lock ends with the plugin that ran it.
+    hasOwnGroup: true,
   });
-  const { pid } = child;
-  return new Promise((resolve, reject) => {
-    const output = { stdout: "", stderr: "" };
-    // Does not wait for the child to die: one stuck in the kernel never will.
-    const abandon = (failure: Failure): void => {
-      cancelLimit();
-      if (pid !== undefined) bestEffort(() => process.kill(-pid, "SIGKILL"));
-      for (const stream of child.stdio) stream?.destroy();
-      child.unref();
-      reject(failure);
-    };
-    const onTimeUp = (): void => {
-      const failure = new TimeLimitFailure(`${name} did not finish within ${seconds ?? TIME_LIMIT_SECONDS} s`);
-      if (seconds === undefined) {
-        hungPrograms.set(name, { failure, until: monotonicSeconds() + HUNG_PROGRAM_REST_SECONDS });
-      }
-      abandon(failure);
-    };
-    const cancelLimit = afterIdle(seconds ?? TIME_LIMIT_SECONDS, onTimeUp, () => isRunnable(pid ?? 0));
-    for (const stream of ["stdout", "stderr"] as const) {
-      child[stream]?.setEncoding("utf8").on("data", (chunk: string) => {
-        output[stream] += chunk;
-        if (output[stream].length > Limit.replyBytes) abandon(new ToolFailure(`${name} printed too much`));
-      });
+  if (problem === undefined) return stdout;
+  if (ending === "timed out") {
+    const failure = new TimeLimitFailure(`${name} ${problem}`);
+    if (options.seconds === undefined) {
+      hungPrograms.set(name, { failure, until: monotonicSeconds() + HUNG_PROGRAM_REST_SECONDS });
     }
-    child.on("error", (error) => abandon(new ToolFailure(`cannot run ${name}: ${messageOf(error)}`)));
-    child.on("close", (status, signal) => {
-      cancelLimit();
-      if (status === 0) return resolve(output.stdout);
-      const { stdout, stderr } = output;
-      const complaint = (stderr.trim() || stdout.trim()).replace(/\s+/g, " ").slice(0, 300);
-      const message = `${name} failed: ${complaint || (signal ?? `exit status ${status ?? 0}`)}`;
-      reject(new ToolFailure(message, status === null ? undefined : { status, stderr }));
-    });
-    try {
-      if (pid !== undefined) onStart?.(pid);
-      // A child that exits without reading its input is judged by its exit status.
-      child.stdin?.on("error", () => undefined).end(input);
-    } catch (error) {
-      abandon(toFailure(error));
-    }
-  });
+    throw failure;
+  }
+  if (ending !== "by itself") throw new ToolFailure(`${name} ${problem}`);
+  const complaint = (stderr.trim() || stdout.trim()).replace(/\s+/g, " ").slice(0, 300);
+  throw new ToolFailure(
+    `${name} failed: ${complaint || `it ${problem}`}`,
+    status === undefined ? undefined : { status, stderr },
+  );
 }
 
 export async function runTool(name: string, args: readonly string[], options?: RunOptions): Promise<string> {

@@ -2,12 +2,11 @@
 import fs from "node:fs";
 import * as z from "zod/mini";
 import { formatAddress, parseAddress, parseCidr, type Address, type Cidr, type Family } from "../core/address.ts";
-import { messageOf, ToolFailure } from "../core/errors.ts";
+import { exitStatusOf, messageOf } from "../core/errors.ts";
 import { hostCidr } from "../core/subnets.ts";
 import { bestEffort } from "../host/files.ts";
 import { readInterfaces, type Interface } from "../host/net/interfaces.ts";
 import { ip, ipJson } from "../host/net/ip.ts";
-import { TimeLimitFailure } from "../host/tools.ts";
 
 const text = z.optional(z.string());
 const hopSchema = z.object({ dev: text, gateway: text, via: z.optional(z.object({ host: text })) });
@@ -102,6 +101,9 @@ export interface RouteTaken {
   readonly table?: string | undefined;
 }
 
+/** The exit status of `ip route get` for an address that is unreachable. */
+const KERNEL_REFUSED = 2;
+
 /** Where the node would send a packet now, after all its rules and tables. */
 export async function askRoute(address: Address): Promise<RouteTaken> {
   try {
@@ -114,8 +116,7 @@ export async function askRoute(address: Address): Promise<RouteTaken> {
       table: table === "main" ? undefined : table,
     };
   } catch (error) {
-    // `ip` fails for an address that is unreachable.
-    if (!(error instanceof ToolFailure) || error instanceof TimeLimitFailure) throw error;
+    if (exitStatusOf(error) !== KERNEL_REFUSED) throw error;
     return { words: messageOf(error) };
   }
 }

@@ -42,8 +42,8 @@ export function noteFreed(store: Store, address: string, now: number): void {
 export const wasFreedRecently = (store: Store, address: string, now: number): boolean =>
   store.journal.has("@freed") && recentlyFreed(store, now).some(([freed]) => freed === address);
 
-/** The config of the latest ADD, so that the commands need none. */
-export function writeNetworkNote({ journal }: Store, network: Network, cniPath: string): void {
+/** The network's keys, as a config has them. */
+export function ipamKeysOf(network: Network): object {
   const { reclaim, gracePeriod, runtimeEndpoint, lockTimeout, probe, reuse, sticky } = network;
   const ranges = network.rangeSets.map((set) =>
     set.map(({ family, first, last, subnet, gateway }) => ({
@@ -55,8 +55,12 @@ export function writeNetworkNote({ journal }: Store, network: Network, cniPath: 
   );
   const exclude = network.exclude.map(formatSpan);
   const onRequest = network.onRequest.map(formatSpan);
-  const ipam = { ranges, exclude, onRequest, reuse, sticky, reclaim, gracePeriod, runtimeEndpoint, lockTimeout, probe };
-  journal.set("@network", { ipam, cniPath });
+  return { ranges, exclude, onRequest, reuse, sticky, reclaim, gracePeriod, runtimeEndpoint, lockTimeout, probe };
+}
+
+/** The config of the latest ADD, so that the commands need none. */
+export function writeNetworkNote({ journal }: Store, network: Network, cniPath: string): void {
+  journal.set("@network", { ipam: ipamKeysOf(network), cniPath });
 }
 
 const networkNote = ({ journal }: Store): z.output<typeof networkNoteSchema> | undefined =>

@@ -6,14 +6,14 @@ import { needs } from "../testbed/needs.js";
 import { makeSandbox, rangeOf, TestNetwork } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
 
-const COMMANDS = ["list", "sweep", "release", "history", "metrics", "doctor", "install", "mend", "uninstall"];
+const COMMANDS = ["list", "sweep", "release", "history", "metrics", "doctor", "report", "install", "mend", "uninstall"];
 
-test("every command has help with examples", needs(), async (t) => {
+test("every command has help with an example", needs(), async (t) => {
   const node = await bootNode(t);
   for (const command of COMMANDS) {
     const { status, stdout } = await node.command(command, "--help");
     assert.equal(status, 0);
-    assert.match(stdout, new RegExp(`Examples:\\n[^]*host-local-gc ${command}`));
+    assert.match(stdout, new RegExp(`Example:\\n[^]*host-local-gc ${command}`));
   }
   assert.match(
     (await node.command("--version")).stdout,
@@ -28,7 +28,7 @@ test("bad usage exits 2, and a typo gets the nearest name", needs(), async (t) =
     [["swep"], 2, /Did you mean sweep\?/],
     [["sweep", "--dryrun"], 2, /Did you mean --dry-run\?/],
     [["release"], 2, /missing required argument/],
-    [["list", "extra"], 2, /too many arguments/],
+    [["list", "web", "extra"], 2, /too many arguments/],
     [["list", "--root", "/nowhere"], 2, /not a directory/],
     [["sweep", "--every", "soon"], 2, /number of seconds/],
     [["metrics", "--listen", "99999"], 2, /HOST:PORT/],

@@ -103,7 +103,7 @@ test("bad usage exits 2, and the help has examples", NEEDS, async (t) => {
     }
     assert.match(
       (await node.command(command, "--help")).stdout,
-      new RegExp(`Examples:[^]*host-local-gc ${command} --dry-run`),
+      new RegExp(`Example:[^]*host-local-gc ${command} --dry-run`),
     );
   }
 });

@@ -3,7 +3,7 @@ import { podName } from "../../core/lease.ts";
 import type { State } from "../../rules/verdict.ts";
 import type { Host } from "../../host/host.ts";
 import type { Judgement } from "../../rules/plan.ts";
-import { formatAge, shortId, STATE_COLOURS, type Cell } from "./terminal.ts";
+import { formatAge, isOnScreen, shortId, STATE_COLOURS, type Cell } from "./terminal.ts";
 
 /** These fields are a public interface. */
 export interface LeaseView {
@@ -49,4 +49,12 @@ export function leaseRow({ address, pod, containerId, ageSeconds, state, reason 
     [state, STATE_COLOURS[state]],
     reason,
   ];
+}
+
+const LEAST_URGENT_FIRST: readonly State[] = ["alive", "unwatched", "dead", "ghost", "unknown"];
+
+/** On a screen, the leases that need attention come last, where they are seen without scrolling. */
+export function inReadingOrder<Item extends Pick<LeaseView, "state">>(leases: readonly Item[]): readonly Item[] {
+  const rank = ({ state }: Item): number => LEAST_URGENT_FIRST.indexOf(state);
+  return isOnScreen() ? leases.toSorted((one, other) => rank(one) - rank(other)) : leases;
 }

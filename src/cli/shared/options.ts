@@ -58,10 +58,8 @@ export function addNetworkOptions(command: Command): Command {
 }
 
 /** Each example is its arguments, and what they do. */
-export function addExamples(command: Command, examples: readonly (readonly [string, string])[]): Command {
-  const lines = examples.map(([args, effect]) => `  # ${effect}\n  ${PROGRAM} ${args}`);
-  return command.addHelpText("after", `\nExamples:\n${lines.join("\n")}`);
-}
+export const addExample = (command: Command, args: string, effect: string): Command =>
+  command.addHelpText("after", `\nExample:\n  # ${effect}\n  ${PROGRAM} ${args}`);
 
 export function warnUnlessRoot(): void {
   if (process.geteuid?.() !== 0) logLine("you are not root, so much of the node cannot be seen; try again with sudo");

@@ -22,8 +22,8 @@ function parsePath(text: string): string {
 export function defineSiteCommand(command: Command, run: (options: SiteOptions) => Promise<void>): Command {
   return command
     .addArgument(new Argument("[platform]", "found by itself when left out").choices(PLATFORM_NAMES))
-    .option("--as-host-local", "in place of a platform: every network that uses host-local, through that name")
-    .option("--conflist <file>", "in place of a platform: one network, through its config on the node", parsePath)
+    .option("--as-host-local", "on any node: act on the name host-local, and so on every network that uses it")
+    .option("--conflist <file>", "on any node: act on the one network that this file describes", parsePath)
     .option("--cni-bin-dir <dir>", "the runtime's CNI folder, as a path on the node (default: found)", parsePath)
     .option("--dry-run", "show the changes as a diff, and make none")
     .addOption(rootOption())

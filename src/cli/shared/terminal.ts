@@ -30,6 +30,9 @@ function lineWidth(): number {
   return Number(process.env.COLUMNS) || (isatty(1) && process.stdout.columns) || Infinity;
 }
 
+/** The end of the output is what stays on such a screen. */
+export const isOnScreen = (): boolean => lineWidth() < Infinity;
+
 /** Breaks at spaces. A command in backticks stays whole where it fits, and is otherwise continued as a shell allows. */
 function wrap(text: string, firstRoom: number, room: number): string[] {
   const lines: string[] = [];
@@ -58,7 +61,8 @@ export function printWrapped(
 ): void {
   const width = lineWidth();
   const taken = labels.reduce((sum, [label]) => sum + label.length, 0);
-  const [first = "", ...rest] = wrap(printable(text), width - taken, width - indent);
+  const line = printable(text);
+  const [first = "", ...rest] = taken + line.length <= width ? [line] : wrap(line, width - taken, width - indent);
   print((labels.map(([label, colour]) => paint(label, colour)).join("") + first).trimEnd());
   for (const line of rest) print(" ".repeat(indent) + line);
 }
@@ -67,20 +71,55 @@ export const printJson = (value: object): void => print(JSON.stringify(value, un
 
 export type Cell = string | readonly [text: string, colour: Colour];
 
-export function printTable(heading: readonly string[], rows: readonly (readonly Cell[])[]): void {
+const GAP = "  ";
+const NARROWEST_TEXT = 30;
+const NARROWEST_CELL = 12;
+const BELOW_ROW_INDENT = 4;
+
+/** Keeps both ends, because the pods of one Deployment differ only at the end. */
+function shortened(text: string, width: number): string {
+  const tail = Math.floor((width - 1) / 3);
+  return text.length <= width ? text : `${text.slice(0, width - 1 - tail)}~${text.slice(text.length - tail)}`;
+}
+
+/** Breaks a word that is longer than a line, too. */
+const wrapHard = (text: string, room: number): string[] =>
+  wrap(text, room, room).flatMap((line) => line.match(new RegExp(`.{1,${room}}`, "g")) ?? []);
+
+/**
+ * The last column is a sentence. On a screen it is wrapped, or goes below its row if there is too little room for it.
+ * If the row is still too wide, the column `flexible` is shortened.
+ */
+export function printTable(heading: readonly string[], rows: readonly (readonly Cell[])[], flexible = "POD"): void {
   const table = [heading.map((title): Cell => [title, "bold"]), ...rows].map((row) =>
     row.map((cell) =>
       typeof cell === "string" ? { text: printable(cell) } : { text: printable(cell[0]), colour: cell[1] },
     ),
   );
-  const widths = heading.map((_, column) =>
-    table.reduce((widest, row) => Math.max(widest, row[column]?.text.length ?? 0), 0),
+  const widthOf = (column: number): number =>
+    table.reduce((widest, row) => Math.max(widest, row[column]?.text.length ?? 0), 0);
+  const natural = heading.slice(0, -1).map((_, column) => widthOf(column));
+  const indent = natural.reduce((sum, width) => sum + width + GAP.length, 0);
+  const room = lineWidth() - indent;
+  const isBelow = room < Math.min(NARROWEST_TEXT, widthOf(natural.length));
+  const excess = Math.max(0, -room - GAP.length);
+  const widths = natural.map((width, column) =>
+    heading[column] === flexible ? Math.max(Math.min(width, NARROWEST_CELL), width - excess) : width,
   );
-  for (const row of table) {
-    const cells = row.map(
-      ({ text, colour }, column) => paint(text, colour) + " ".repeat((widths[column] ?? 0) - text.length),
-    );
-    print(cells.join("  ").trimEnd());
+  for (const [index, row] of table.entries()) {
+    const cells = widths.map((width, column) => {
+      const { text = "", colour } = row[column] ?? {};
+      return paint(shortened(text, width), colour) + " ".repeat(Math.max(0, width - text.length));
+    });
+    const { text = "", colour } = row.at(-1) ?? {};
+    const textRoom = isBelow ? Math.max(1, lineWidth() - BELOW_ROW_INDENT) : room;
+    const lines = (text.length > textRoom ? wrapHard(text, textRoom) : [text])
+      .filter(Boolean)
+      .map((line) => paint(line, colour));
+    print([...cells, isBelow ? "" : (lines.shift() ?? "")].join(GAP).trimEnd());
+    for (const line of isBelow && index === 0 ? [] : lines) {
+      print(" ".repeat(isBelow ? BELOW_ROW_INDENT : indent) + line);
+    }
   }
 }
 
