@@ -1,4 +1,5 @@
-// The `fs` option that makes proper-lockfile safe against killed and slow holders. docs/architecture.md has the argument.
+// The `fs` option that makes proper-lockfile safe against killed and slow holders.
+// docs/contributing/architecture.md has the argument.
 import fs from "node:fs";
 import { errnoOf } from "../../core/errors.ts";
 import { bestEffort, listFolder, makeFolders, unlessAbsent } from "../../host/files.ts";
