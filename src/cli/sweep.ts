@@ -80,13 +80,11 @@ async function sweepForReal(session: Session, request: SweepRequest): Promise<Re
       .filter(({ outcome }) => outcome === "freed" || (ledger === last.ledger && outcome !== "forgotten")),
   );
   const listed = new Set(reportedLeases(last.plan, last.ledger));
-  const errors = looks.flatMap((look) =>
-    look.ledger.errors
-      .filter(({ keepsLease, lease }) => !keepsLease || (look === last && !listed.has(lease)))
-      .map((error) => describeError(look, error)),
-  );
+  const errors = last.ledger.errors
+    .filter(({ keepsLease, lease }) => !keepsLease || !listed.has(lease))
+    .map((error) => describeError(last, error));
   errors.forEach((error) => logLine(error));
-  if (errors.length + last.ledger.errors.length > 0) markFailed();
+  if (last.ledger.errors.length > 0) markFailed();
   return { rows, errors };
 }
 

@@ -1,12 +1,12 @@
 import * as z from "zod/mini";
 import { ErrorCode, Failure } from "../core/errors.ts";
 import type { Caller } from "../rules/evidence.ts";
-import { decode, type GoDocument } from "../core/go-json.ts";
+import { decode } from "../core/go-json.ts";
 import { plural } from "../core/text.ts";
 import { listFolder } from "../host/files.ts";
 import { describeKept } from "../ipam/refusal.ts";
 import { sweepToEnd } from "../ipam/sweeps.ts";
-import type { Verb } from "./call.ts";
+import type { Call, Verb } from "./call.ts";
 import { openNetwork } from "./network.ts";
 
 const MOST_EXAMPLES = 5;
@@ -17,7 +17,7 @@ const attachments = z.optional(
 const listsSchema = z.object({ "cni.dev/valid-attachments": attachments, "cni.dev/attachments": attachments });
 
 /** A key that is `null` is an empty list. With neither key, GC is only a sweep. */
-function readCaller(document: GoDocument): Caller {
+function readCaller({ document, host }: Call): Caller {
   const lists = decode(document, listsSchema);
   if (Object.keys(lists).length === 0) return { kind: "operator" };
   const valid = (lists["cni.dev/valid-attachments"] ?? lists["cni.dev/attachments"] ?? []).map(
@@ -29,7 +29,7 @@ function readCaller(document: GoDocument): Caller {
       return { containerId: containerID, ifname };
     },
   );
-  return { kind: "gc", valid };
+  return { kind: "gc", valid, uptime: host.uptime(), time: Date.now() };
 }
 
 export const gc: Verb = {
@@ -37,7 +37,7 @@ export const gc: Verb = {
   variables: ["CNI_PATH"],
   async run(call) {
     const session = openNetwork(call);
-    const caller = readCaller(call.document);
+    const caller = readCaller(call);
     if (session.network.reclaim === "off" || listFolder(session.paths.leases).length === 0) return undefined;
     const { leases } = await sweepToEnd(session, { caller, trigger: "request", scope: "reclaim", cniPath: call.path });
     const stuck = leases.filter(({ planned, isGone }) => planned === "free" && !isGone);

@@ -34,7 +34,7 @@ function nextStep(session: Session, store: LockedStore, request: Request, sweeps
   if (running?.containers.includes(request.attachment.containerId)) return wait;
 
   const knowledge = readKnowledge(session, store);
-  const { outcome, pool, awaitsLastAddress } = planClaim(session, store, request, knowledge.inUse, running?.addresses);
+  const { outcome, pool, awaitsLastAddress } = planClaim(session, store, request, knowledge.inUse, running);
   if ("code" in outcome) {
     refuseIfFinal(session, store, request, outcome, { sweeps, knowledge });
     // What answered may be a ghost that is fenced meanwhile, so the link is asked anew after this call's own sweep.

@@ -12,6 +12,7 @@ import { makeLeaseDirectory, readLastReserved, writeLastReserved } from "../stor
 import { wasFreedRecently, writeNetworkNote } from "../store/notes.ts";
 import { recallPastUse } from "../store/past-use-file.ts";
 import type { StorePaths } from "../store/paths.ts";
+import type { RunningSweep } from "../store/running-sweep.ts";
 import type { Session } from "../store/session.ts";
 import { rememberSetup } from "../store/setups.ts";
 import { readLeasesOf, readRecord, type Store } from "../store/store.ts";
@@ -47,17 +48,17 @@ export interface ClaimPlan {
   readonly awaitsLastAddress: boolean;
 }
 
-/** `beingFreed` are the addresses that a sweep holds. */
 export function planClaim(
   session: Session,
   store: Store,
   request: Request,
   inUse: readonly AddressInUse[],
-  beingFreed: readonly string[] = [],
+  running?: RunningSweep,
 ): ClaimPlan {
   const { network } = session;
   const { attachment, wanted, answering, earlierLeases } = request;
   const { containerId, ifname } = attachment;
+  const beingFreed = running?.addresses ?? [];
   const requested = wanted.map(formatAddress);
   // A sandbox may ask for an address that it already carries.
   const isAnothers = ({ address, inode }: AddressInUse): boolean =>
@@ -73,12 +74,13 @@ export function planClaim(
   const pool = poolOf(session, store, (address) => used.has(address) || answering.has(address));
   const past = recallPastUse(store, network);
   const maySweepHelp = network.sticky && network.reclaim === "on" && pod !== undefined && wanted.length === 0;
-  const isPodsOwn = (address: string): boolean =>
-    beingFreed.includes(address) || podName(readRecord(store, address)?.pod) === pod;
+  const mayBeFreed = (address: string): boolean =>
+    beingFreed.includes(address) ||
+    (podName(readRecord(store, address)?.pod) === pod && (running?.planned?.includes(address) ?? true));
   return {
     outcome: planAllocation(network, asked, { ...pool, past }),
     pool,
-    awaitsLastAddress: maySweepHelp && (past?.addressesOf(asked).some(isPodsOwn) ?? false),
+    awaitsLastAddress: maySweepHelp && (past?.addressesOf(asked).some(mayBeFreed) ?? false),
   };
 }
 

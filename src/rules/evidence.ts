@@ -53,7 +53,7 @@ export interface Evidence {
 
 export type Caller =
   | { readonly kind: "add" }
-  /** `valid` is the runtime's own list of attachments. */
-  | { readonly kind: "gc"; readonly valid: readonly Owner[] }
+  /** `valid` is the runtime's own list of attachments, as it was at that `uptime` and wall-clock `time`. */
+  | { readonly kind: "gc"; readonly valid: readonly Owner[]; readonly uptime: number; readonly time: number }
   /** `assumesNode` is the operator's word that this container is the node. */
   | { readonly kind: "operator"; readonly assumesNode?: boolean | undefined };

@@ -7,7 +7,7 @@ import type { Evidence } from "./evidence.ts";
 import { takeInventory, type Inventory } from "./inventory.ts";
 import { isLost, presentInode, sandboxKeyOf, type NodeView, type ObservedLease } from "./node-view.ts";
 import { evidenceOn } from "./signs.ts";
-import { gcListOf, isReclaimable, judge, judgeTogether, type Verdict } from "./verdict.ts";
+import { isReclaimable, judge, judgeTogether, type Verdict } from "./verdict.ts";
 import { indexView, type ViewIndex } from "./view-index.ts";
 import { viewProblemOf } from "./visibility.ts";
 import { namedVethsOf, untracedVethsOf } from "./wire-signs.ts";
@@ -70,12 +70,28 @@ function sortByClaim(all: readonly Judgement[]): Pick<Plan, "judgements" | "disp
   };
 }
 
+/** On GC, tells whether the runtime's list has a lease. A sweeper can outlive its call, so a newer lease is not judged by it. */
+function gcListOf({ caller, self }: NodeView): (observed: ObservedLease) => boolean | undefined {
+  if (caller.kind !== "gc") return () => undefined;
+  const valid = Map.groupBy(caller.valid, ({ containerId }) => containerId);
+  const isNewer = ({ lease, record, cache }: ObservedLease): boolean =>
+    record.origin === "add"
+      ? record.node.boot === self.boot && record.uptime > caller.uptime
+      : (lease.file?.modified ?? cache?.modified ?? 0) > caller.time;
+  return (observed) => {
+    const { lease } = observed;
+    return (
+      valid.get(lease.containerId)?.some((owner) => belongsTo(lease, owner)) || (isNewer(observed) ? undefined : false)
+    );
+  };
+}
+
 export function makePlan(view: NodeView, network: Pick<Network, "rangeSets" | "gracePeriod" | "reclaim">): Plan {
   const index = indexView(view);
-  const gcList = gcListOf(view.caller);
+  const gcList = gcListOf(view);
   const alone = view.leases.map((observed) => {
     const evidence = evidenceOn(index, observed, network.gracePeriod);
-    const verdict = judge(observed.lease, evidence, gcList?.(observed.lease));
+    const verdict = judge(observed.lease, evidence, gcList(observed));
     return { ...observed, evidence, verdict, fileState: fileStateOf(index, observed, evidence) };
   });
   const sandboxes = Map.groupBy(

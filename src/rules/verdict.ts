@@ -1,6 +1,6 @@
 // From the signs to the verdict. It reads like the table in docs/reclaiming.md: the first row that fits.
-import { anyOf, type Caller, type Evidence } from "./evidence.ts";
-import { belongsTo, isRuntimeId, type Lease } from "../core/lease.ts";
+import { anyOf, type Evidence } from "./evidence.ts";
+import { isRuntimeId, type Lease } from "../core/lease.ts";
 
 export const STATES = ["alive", "dead", "ghost", "unknown", "unwatched"] as const;
 export type State = (typeof STATES)[number];
@@ -38,13 +38,6 @@ const ghost = (cause: Cause, reason: string, when: When = "always"): Verdict => 
 });
 
 const OMITTED = "the runtime's GC list omits it";
-
-/** On GC, tells whether the runtime's list has a lease. */
-export function gcListOf(caller: Caller): ((lease: Lease) => boolean) | undefined {
-  if (caller.kind !== "gc") return undefined;
-  const valid = Map.groupBy(caller.valid, ({ containerId }) => containerId);
-  return (lease) => valid.get(lease.containerId)?.some((owner) => belongsTo(lease, owner)) ?? false;
-}
 
 /** `isOnGcList` is undefined unless the caller is GC. */
 export function judge(lease: Lease, evidence: Evidence, isOnGcList?: boolean): Verdict {

@@ -19,13 +19,15 @@ const progressSchema = z.object({
   /** What it is tearing down. An ADD or a DEL of these containers waits, and no ADD gets these addresses. */
   containers: z.array(z.string()),
   addresses: z.array(z.string()),
+  /** With `sticky`, once it has a plan: the addresses that it means to free. A pod waits only for one of these. */
+  planned: z.optional(z.array(z.string())),
   /** The marker of the plugin whose DEL it started last. */
   plugin: z.optional(z.string()),
 });
 
 export type Progress = z.output<typeof progressSchema>;
 
-export interface RunningSweep extends Pick<Progress, "containers" | "addresses"> {
+export interface RunningSweep extends Pick<Progress, "containers" | "addresses" | "planned"> {
   /** Changes with each of its steps, and with the next sweep. */
   readonly stage: string;
 }
@@ -72,11 +74,10 @@ export const takeSweepLock = (paths: StorePaths): Lock | undefined =>
 /** Several heartbeats, so that a `lockTimeout` of 0 still lets a sweep finish. */
 const SHORTEST_WAIT_SECONDS = 3 * HEARTBEAT_SECONDS;
 
-/** Waits until the sweep has taken a step since `seen`, or has ended, or `isEnough` says so. */
+/** Waits until the sweep has taken a step since `seen`, or has ended. */
 export async function awaitSweepStep(
   { paths, network }: Session<Location>,
   seen: RunningSweep | undefined,
-  isEnough = (): boolean => false,
 ): Promise<void> {
   if (!seen) return;
   const lock = paths.sweepLock;
@@ -88,7 +89,7 @@ export async function awaitSweepStep(
       listFolder(lock)
         .map((owner) => heartbeatOf(lock, owner))
         .join(),
-    attempt: () => isEnough() || findRunningSweep(paths)?.stage !== seen.stage || undefined,
+    attempt: () => findRunningSweep(paths)?.stage !== seen.stage || undefined,
     pause: (waited) => (0.02 + waited / 4) * (0.5 + Math.random()),
   });
 }

@@ -19,25 +19,26 @@ export interface Sweep extends Look {
   readonly ledger: Ledger;
 }
 
-export const beginSweep = (look: Look, lock: Lock): Sweep => ({
+export const beginSweep = (look: Look, lock: Lock, earlier?: Ledger): Sweep => ({
   ...look,
   lock,
   index: indexView(look.view),
-  ledger: new Ledger(),
+  ledger: new Ledger(earlier),
 });
 
-const SMALLEST_BATCH = 64;
 /** Each turn with the store's lock reads all the records, so a large store has larger batches and not more of them. */
-const MOST_BATCHES = 16;
+const PLAIN_BATCHES = { smallest: 64, most: 16 };
+/** A plugin is slow, and other calls wait for the whole batch. */
+export const BATCHES_WITH_PLUGINS = { smallest: 1, most: 128 };
 
 export const byContainer = (leases: readonly Judgement[]): Judgement[][] => [
   ...Map.groupBy(leases, ({ lease }) => lease.containerId || lease.address).values(),
 ];
 
 /** A container's leases are in one batch. */
-export function inBatches(leases: readonly Judgement[]): Judgement[][] {
+export function inBatches(leases: readonly Judgement[], { smallest, most } = PLAIN_BATCHES): Judgement[][] {
   const containers = byContainer(leases);
-  const size = Math.max(SMALLEST_BATCH, Math.ceil(containers.length / MOST_BATCHES));
+  const size = Math.max(smallest, Math.ceil(containers.length / most));
   return Array.from({ length: Math.ceil(containers.length / size) }, (_, index) =>
     containers.slice(index * size, (index + 1) * size).flat(),
   );
@@ -61,19 +62,24 @@ export function dropChanged({ ledger }: Sweep, store: LockedStore, leases: reado
 
 let steps = 0;
 
-/** Wakes the calls that wait for the sweep, and ends any hold. */
-export function announceStep({ session, lock }: Sweep): void {
-  publishProgress(session.paths, lock, { steps: ++steps, containers: [], addresses: [] });
-}
-
 /** With `pluginPid`, whoever finds the sweep dead can end the plugin that it started. */
-export function announceHold({ session, lock }: Sweep, leases: readonly Judgement[], pluginPid?: number): void {
+export function announceHold({ session, lock, plan }: Sweep, leases: readonly Judgement[], pluginPid?: number): void {
+  const addressesOf = (some: readonly Judgement[]): string[] =>
+    some.filter((lease) => !isLost(lease)).map(({ address }) => address);
+  const isGoing = ({ action }: Judgement): boolean => action.kind === "free" || action.kind === "clear";
   publishProgress(session.paths, lock, {
     steps,
     containers: leases.map(({ lease }) => lease.containerId),
-    addresses: leases.filter((lease) => !isLost(lease)).map(({ address }) => address),
+    addresses: addressesOf(leases),
+    planned: session.network.sticky ? addressesOf([...plan.judgements, ...plan.released].filter(isGoing)) : undefined,
     plugin: pluginPid === undefined ? undefined : markerOfProcess(pluginPid),
   });
+}
+
+/** Wakes the calls that wait for the sweep, and ends any hold. */
+export function announceStep(sweep: Sweep): void {
+  steps++;
+  announceHold(sweep, []);
 }
 
 /** host-local knows nothing of a hold, so it is kept out while a file may go. */

@@ -27,13 +27,18 @@ function failureTo(what: string, error: unknown): Failure {
 }
 
 export class Ledger {
-  readonly errors: SweepError[] = [];
+  readonly errors: SweepError[];
   hasEvidenceChanged = false;
   /** Why host-local's lock could not be had. It is not waited for twice. */
   lockFailure: Failure | undefined;
   private readonly outcomes = new Map<Judgement, Outcome>();
   /** By sandbox: all its leases stay. */
   private readonly obstacles = new Map<string, Failure>();
+
+  /** The leases that an earlier look kept are tried again. What it left behind of the others is still to be told. */
+  constructor(earlier?: Ledger) {
+    this.errors = earlier?.errors.filter(({ keepsLease }) => !keepsLease) ?? [];
+  }
 
   outcomeOf(lease: Judgement): Outcome {
     return this.outcomes.get(lease) ?? "kept";

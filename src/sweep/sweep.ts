@@ -11,7 +11,16 @@ import { withdrawProgress } from "../store/running-sweep.ts";
 import { withStore, type LockedStore } from "../store/transaction.ts";
 import { keepLeases, removeLeases } from "./commit.ts";
 import { fenceGhosts } from "./fence.ts";
-import { announceStep, beginSweep, byContainer, changeStore, holding, inBatches, type Sweep } from "./hold.ts";
+import {
+  announceStep,
+  BATCHES_WITH_PLUGINS,
+  beginSweep,
+  byContainer,
+  changeStore,
+  holding,
+  inBatches,
+  type Sweep,
+} from "./hold.ts";
 import { look } from "./look.ts";
 import { stillLeaseless, writeNote } from "./note.ts";
 import type { SweepSession } from "./observe/observe.ts";
@@ -39,7 +48,7 @@ async function tearDown(sweep: Sweep, teardown: Teardown, targets: readonly Judg
     containers.filter((leases) => leases.some(mayHaveRules) === wanted).flat(),
   );
   const withRules = new Set<string>();
-  for (const batch of plainFirst.flatMap(inBatches)) {
+  for (const batch of plainFirst.flatMap((leases) => inBatches(leases))) {
     await holding(sweep, batch, async (held) => {
       await fenceGhosts(sweep, held);
       await teardown.forgetNeighbours(held);
@@ -52,8 +61,9 @@ async function tearDown(sweep: Sweep, teardown: Teardown, targets: readonly Judg
       await free(held.filter(({ lease }) => !withRules.has(lease.containerId)));
     });
   }
-  for (const leases of byContainer(ledger.open(targets).filter(({ lease }) => withRules.has(lease.containerId)))) {
-    await holding(sweep, leases, async (held) => {
+  const remaining = ledger.open(targets).filter(({ lease }) => withRules.has(lease.containerId));
+  for (const batch of inBatches(remaining, BATCHES_WITH_PLUGINS)) {
+    await holding(sweep, batch, async (held) => {
       await teardown.deleteRules(held);
       await free(held);
     });
@@ -71,7 +81,7 @@ function isRestoreBlocked({ plan, ledger, index }: Sweep): boolean {
   );
 }
 
-async function sweepOnce(session: SweepSession, lock: Lock, request: SweepRequest): Promise<Sweep> {
+async function sweepOnce(session: SweepSession, lock: Lock, request: SweepRequest, earlier?: Sweep): Promise<Sweep> {
   const { paths } = session;
   const open = (store: LockedStore): { store: LockedStore; isAnchoring: boolean } => {
     // A command may not know the ranges, so the inventory that counts is an ADD's.
@@ -81,7 +91,7 @@ async function sweepOnce(session: SweepSession, lock: Lock, request: SweepReques
     return { store, isAnchoring };
   };
   const { store, isAnchoring } = await withStore(session, open, { isUrgent: true });
-  const sweep = beginSweep(await look(session, store, request), lock);
+  const sweep = beginSweep(await look(session, store, request), lock, earlier?.ledger);
   const { judgements, displaced, released } = sweep.plan;
   const all = [...judgements, ...displaced, ...released];
   const targets = all.filter(needsTeardown);
@@ -132,7 +142,7 @@ export async function sweep(
   try {
     await session.host.removeAbandonedProbes();
     for (;;) {
-      const last = await sweepOnce(session, lock, request);
+      const last = await sweepOnce(session, lock, request, looks.at(-1));
       if (looks.push(last) < MOST_LOOKS && last.ledger.hasEvidenceChanged) continue;
       logKept(last);
       return { looks, last };

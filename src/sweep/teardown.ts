@@ -7,7 +7,7 @@ import { isLost } from "../rules/node-view.ts";
 import type { ChainedDel, HostPortRule } from "../rules/observations.ts";
 import type { Judgement } from "../rules/plan.ts";
 import { isRuntimeProgram } from "../rules/runtime.ts";
-import { readLeasesOf, readStore } from "../store/store.ts";
+import { readAllLeases, readStore } from "../store/store.ts";
 import { announceHold, type Sweep } from "./hold.ts";
 import { EvidenceChanged } from "./ledger.ts";
 
@@ -90,13 +90,15 @@ export class Teardown {
     await ledger.attempt(answered, "delete its neighbour entry", () => session.host.forgetNeighbours(addresses));
   }
 
-  /** Since the look, the ID may have come back with a new lease. The rules under that ID are then the new sandbox's. */
-  private hasComeBack(containerId: string): boolean {
+  /** The IDs that have got a new lease since the look. The rules under such an ID are the new sandbox's. */
+  private idsThatCameBack(): Set<string> {
     const { session, view } = this.sweep;
-    return readLeasesOf(readStore(session.paths), containerId).some((now) =>
-      view.leases.every(({ lease, record }) =>
-        now.record ? now.record.token !== record.token : fingerprintOf(now) !== fingerprintOf(lease),
-      ),
+    const known = new Set(view.leases.flatMap(({ lease, record }) => [record.token, fingerprintOf(lease)]));
+    const now = readAllLeases(readStore(session.paths));
+    return new Set(
+      now
+        .filter((lease) => !known.has(lease.record?.token ?? fingerprintOf(lease)))
+        .map(({ containerId }) => containerId),
     );
   }
 
@@ -124,17 +126,18 @@ export class Teardown {
     throw verdict.state === "ghost" ? new EvidenceChanged(message) : new Failure(ErrorCode.io, message);
   }
 
-  /** What the chain's other plugins made for one container. It has to be held. */
+  /** What the chain's other plugins made for these leases, which have to be held. */
   async deleteRules(held: readonly Judgement[]): Promise<void> {
     const { session, ledger } = this.sweep;
     // firewall's rules go by address, so they stay if any of the sandbox's addresses may be somebody else's by now.
     const isOwn = (address: string): boolean =>
       !this.shared.has(address) && held.some((own) => own.address === address && own.lease.file);
+    const cameBack = this.idsThatCameBack();
     const oneForEachEntry = new Map(held.map((target) => [target.cache?.file, target]));
     for (const target of oneForEachEntry.values()) {
       for (const del of this.delsOf(target)) {
         const isSafe =
-          del.type === "firewall" ? target.cache?.addresses.every(isOwn) : !this.hasComeBack(target.lease.containerId);
+          del.type === "firewall" ? target.cache?.addresses.every(isOwn) : !cameBack.has(target.lease.containerId);
         if (isSafe && !ledger.obstacleTo(target)) await this.runDel(target, del, held);
       }
     }

@@ -1,7 +1,7 @@
 // The node's rules that send a host port to a pod. kube-proxy's rules for a Service are no host ports.
 import path from "node:path";
 import { isCanonical } from "../../core/address.ts";
-import { toFailure, ToolFailure, type Failure } from "../../core/errors.ts";
+import { exitStatusOf, toFailure, ToolFailure } from "../../core/errors.ts";
 import type { ToolEnvironment } from "../../core/setup.ts";
 import type { HostPortRule } from "../../rules/observations.ts";
 import { underRoot } from "../files.ts";
@@ -42,29 +42,43 @@ async function listNftables(nft: Run): Promise<HostPortRule[]> {
   return rules;
 }
 
-/** A node often has a backend that its kernel lacks. So this fails only when all of them failed, or one ran out of time. */
+/** A node often has an iptables that its kernel does not support. So one that works is enough, unless another hangs. */
+async function anyThatWorks(listings: readonly Promise<HostPortRule[]>[]): Promise<HostPortRule[]> {
+  const results = await Promise.allSettled(listings);
+  const failures = results.flatMap((result) => (result.status === "rejected" ? [toFailure(result.reason)] : []));
+  const fatal = failures.find((failure) => failure instanceof TimeLimitFailure || failures.length === results.length);
+  if (fatal) throw fatal;
+  return results.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+}
+
+const iptablesIn = (root: string, environment: ToolEnvironment, isIpv6: boolean, verb: string): Run | undefined =>
+  programIn(root, environment, `${isIpv6 ? "ip6" : "ip"}tables-${verb}`);
+
 export async function findHostPorts(
   root: string,
   isIpv6: boolean,
   environments: Environments,
 ): Promise<HostPortRule[]> {
   const listings = environmentsFor(root, environments).flatMap((environment) => {
-    const save = programIn(root, environment, isIpv6 ? "ip6tables-save" : "iptables-save");
+    const save = iptablesIn(root, environment, isIpv6, "save");
     return save ? listIptables(save, environment) : [];
   });
+  await anyThatWorks(listings);
+  // The same holds for nftables, on a node whose iptables works.
   const nft = programIn(root, { PATH: SYSTEM_FOLDERS.join(":") }, "nft");
-  const results = await Promise.allSettled([...listings, ...(nft ? [listNftables(nft)] : [])]);
-  const failures = results.flatMap((result): Failure[] =>
-    result.status === "rejected" ? [toFailure(result.reason)] : [],
-  );
-  const fatal = failures.find((failure) => failure instanceof TimeLimitFailure || failures.length === results.length);
-  if (fatal) throw fatal;
-  return results.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+  return anyThatWorks(nft ? [...listings, listNftables(nft)] : listings);
 }
 
 export async function deleteHostPort(root: string, rule: HostPortRule, onStart: (pid: number) => void): Promise<void> {
   const { address, text, environment } = rule;
-  const restore = environment && programIn(root, environment, `${address.includes(":") ? "ip6" : "ip"}tables-restore`);
-  if (!restore) throw new ToolFailure(`delete this rule by hand: ${text}`);
-  await restore(["-w", "--noflush"], { input: `*nat\n${text.replace("-A", "-D")}\nCOMMIT\n`, onStart });
+  const [save, restore] = ["save", "restore"].map(
+    (verb) => environment && iptablesIn(root, environment, address.includes(":"), verb),
+  );
+  if (!save || !restore) throw new ToolFailure(`delete this rule by hand: ${text}`);
+  try {
+    await restore(["-w", "--noflush"], { input: `*nat\n${text.replace("-A", "-D")}\nCOMMIT\n`, onStart });
+  } catch (error) {
+    // Two copies of iptables can list the same rule, and the runtime's own DEL can remove it.
+    if (exitStatusOf(error) === undefined || (await save([])).includes(`${text}\n`)) throw error;
+  }
 }

@@ -175,7 +175,7 @@ const FREEING = {
   "a sweep holds no container": [["sweep/hold.ts", "containers: leases.map(", "containers: [].map("]],
   "a sweep takes the rules of an ID that came back": never(
     "sweep/teardown.ts",
-    "this.hasComeBack(target.lease.containerId)",
+    "cameBack.has(target.lease.containerId)",
   ),
   "a lookalike passes for the recorded lease": [
     ["store/transaction.ts", "nlink !== 1", "nlink !== 0"],

@@ -10,7 +10,7 @@ import { addThroughChain, cacheFileOf, delThroughChain, hostPortTargets, withHos
 import { gateAtDel, gateAtIp } from "../stage/gate.js";
 import { bootNetwork, FAILS, HOST_LOCAL, leak, leased, startPod, toolsFirstOnPath } from "../stage/node.js";
 
-const options = needs("plugins", "tools");
+const options = needs("root", "plugins", "tools");
 
 /** As Calico does: the host's veth is named after the pod, and replaces any link of that name. */
 async function addAsCalico(network, name, how = {}) {
@@ -155,3 +155,41 @@ test(
     assert.deepEqual(node.list(CACHE_FOLDER), [`cni-loopback-${living.id}-lo`, `pods-${living.id}-eth0`]);
   },
 );
+
+test("an iptables that fails keeps the lease, though nft works", options, async (t) => {
+  const network = await bootNetwork(t, { ...rangeOf(1), via: "bridge" });
+  const { node } = network;
+  const env = toolsFirstOnPath(node, "/run/broken", { "iptables-save": FAILS });
+  await node.sh("mkdir -p /usr/local/sbin");
+  toolsFirstOnPath(node, "/usr/local/sbin", { nft: "true" });
+  await leak(network, "dead", { env });
+  assert.match((await assertKeeps(network, { env })).details, /cannot look for its host ports: iptables-save failed/);
+});
+
+test("a host port in nftables keeps the lease until it is deleted", options, async (t) => {
+  const network = await bootNetwork(t, { ...rangeOf(1), via: "bridge" });
+  const { node } = network;
+  const dead = await leak(network, "dead");
+  // The test machines' kernels may lack nftables.
+  const nft = `case $2 in tables) echo "table ip cni_hostport" ;; *) cat /run/rules ;; esac`;
+  await node.sh("mkdir -p /usr/local/sbin");
+  toolsFirstOnPath(node, "/usr/local/sbin", { nft });
+  node.write(
+    "/run/rules",
+    `table ip cni_hostport {\n\tchain hostports {\n\t\ttcp dport 8080 dnat to ${dead.address}:80\n\t}\n}\n`,
+  );
+  assert.match((await assertKeeps(network)).details, /delete this rule by hand: tcp dport 8080 dnat to 10\.1\.0\.2:80/);
+  node.write("/run/rules", "table ip cni_hostport {\n}\n");
+  await assertFrees(network, dead.address);
+});
+
+test("a host port that two copies of iptables list is deleted once", options, async (t) => {
+  const network = await bootNetwork(t, { ...rangeOf(1), via: "bridge" });
+  const { node } = network;
+  const dead = await leak(network, "dead", HOST_LOCAL);
+  await addCrioRule(node, dead.address);
+  const tools = ["iptables", "iptables-save", "iptables-restore"].map((name) => [name, `exec /opt/tools/${name} "$@"`]);
+  toolsFirstOnPath(node, "/var/lib/rancher/k3s/data/current/bin/aux", Object.fromEntries(tools));
+  await assertFrees(network, dead.address);
+  assert.deepEqual(await hostPortTargets(node), []);
+});

@@ -172,13 +172,6 @@ for (const file of ["records", "events"]) {
   });
 }
 
-test("a pod whose last address is leased to its living sandbox takes another", options, async (t) => {
-  const network = await bootNetwork(t, { ...rangeOf(5), sticky: true });
-  const old = await network.addSandbox("db");
-  const next = { ...(await makeSandbox(network.node, "again")), args: old.args };
-  assert.equal(await network.add(next), "10.1.0.3");
-});
-
 test("a sweep that is started after the executable was replaced fails no ADD", options, async (t) => {
   const network = await bootNetwork(t, { ...rangeOf(5), via: "bridge" });
   const { node } = network;
@@ -193,4 +186,36 @@ test("a sweep that is started after the executable was replaced fails no ADD", o
   const pod = await startPod(network, "ours", { wrap, direct: true });
   assert.equal(pod.address, "10.1.0.3");
   assert.match(pod.log, /cannot tidy up pods: the sweep did not finish/);
+});
+
+test("the sweeper of a GC that was killed spares a pod that is newer than the GC's list", options, async (t) => {
+  const network = await bootNetwork(t, { ...rangeOf(5), via: "bridge" });
+  const { node } = network;
+  const omitted = await network.addSandbox("omitted", { cached: true });
+  const gate = gateAtIp(node, "-j*addr*");
+  // The omitted netns goes just before its fence, so that the sweep looks again.
+  toolsFirstOnPath(node, "/run/gated", {
+    flock: `ip netns delete omitted 2>/dev/null; exec ${findProgram("flock")} "$@"`,
+  });
+  const extra = { cniVersion: "1.1.0", "cni.dev/valid-attachments": [] };
+  const gc = await node.start(...network.invocation("GC", undefined, { direct: true, extra, env: gate.env }));
+  await gate.reached();
+  await gc.kill();
+  const newer = await network.addSandbox("newer", { cached: true });
+  gate.open();
+  await node.awaitSweepers();
+  assert.deepEqual(leased(network), [newer.address], `only ${omitted.address} goes`);
+  assert.match(await node.sh("ip -n newer addr"), /eth0/);
+});
+
+test("a sticky pod whose earlier sandbox lives does not wait for another pod's teardown", options, async (t) => {
+  const network = await bootNetwork(t, { ...rangeOf(5), via: "bridge", sticky: true });
+  const { node } = network;
+  const old = await network.addSandbox("db", { cached: true });
+  await deleteNetns(node, await addThroughChain(network, "with-port", withHostPort(5300)));
+  const gate = await gateAtDel(node, "portmap");
+  assert.equal(await network.add({ ...(await makeSandbox(node, "again")), args: old.args }, LEAVING), "10.1.0.4");
+  await gate.reached();
+  assert.equal(network.warnings(), "");
+  gate.open();
 });
