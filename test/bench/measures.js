@@ -125,6 +125,27 @@ export function burst(count) {
   });
 }
 
+/** After a reboot, with the range full. The run stops if any ADD fails. */
+export function slowBurst(count, cpuShare) {
+  const measure = async (node) => {
+    const network = new TestNetwork(node, { subnet: "10.0.0.0/24", via: "bridge" });
+    await makeNamespaces(node, podNames("pod", 0, 253));
+    await fillTo(network, 253);
+    await node.reboot();
+    const names = podNames("new", 0, count);
+    await makeNamespaces(node, names);
+    const [program, ...args] = [...node.slowCpu.wrap, NODE_COPY, EMPTY_SCRIPT];
+    const { bare, add } = await timeSteps(node, [
+      ["bare", ...names.map(() => [program, args])],
+      ["add", ...names.map((name) => network.invocation("ADD", podNamed(name), { direct: true }))],
+    ]);
+    await node.awaitSweepers();
+    assert.equal(Object.keys(network.leases()).length, count);
+    return { bare: bare[0], add: add[0] };
+  };
+  return onNode(measure, { cpuShare });
+}
+
 async function clearGhosts(node) {
   const network = new TestNetwork(node, { subnet: "10.1.0.0/24", via: "bridge", runtimeEndpoint: STAND_IN_SOCKET });
   const names = podNames("pod", 0, 253);
@@ -137,6 +158,7 @@ async function clearGhosts(node) {
     ...Array(15).fill(["bare", BARE_NODE]),
     ["add", network.invocation("ADD", TIMED, { direct: true, ipam: { gracePeriod: 0 } })],
   ]);
+  await node.awaitSweepers();
   assert.equal(Object.keys(network.leases()).length, 1);
   assert.equal(await node.sh("ip -o link show type veth"), "");
   return { bare: median(bare), add: add[0] };
@@ -161,7 +183,7 @@ export function podStart() {
   };
   const compare = async (first, second, third) => {
     await second.sh('ln -s "$1" "$2/idle"', IDLE_IPAM, PLUGIN_FOLDER);
-    return interleave(ROUNDS, {
+    return interleave(5 * ROUNDS, {
       hostLocal: await start(first),
       idle: await start(second, { type: "idle" }),
       ours: await start(third, { type: "host-local-gc" }),

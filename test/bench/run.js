@@ -6,7 +6,7 @@ import * as measures from "./measures.js";
 import { memoryOfAdd, memoryOfCommands } from "./memory.js";
 import { preparePrograms } from "./programs.js";
 
-const NEEDS = [...CONTAINERD, "time"];
+const NEEDS = [...CONTAINERD, "time", "slow-cpu"];
 const SIZES = process.env.SIZES?.split(",").map(Number) ?? [0, 110, 250, 1100, 5000];
 const targets = [];
 const target = (what, value, limit, unit = "x") =>
@@ -30,8 +30,8 @@ const MEASURES = {
   async calls() {
     const at = await measures.singleCalls(SIZES);
     show("One call, in ms, by live leases", at);
-    target("ADD at 250 leases, over bare Node", at[250]?.add / at[250]?.bare, 1.25);
-    target("ADD at 1,100 leases, over bare Node", at[1100]?.add / at[1100]?.bare, 1.4);
+    target("ADD at 250 leases, over bare Node", at[250]?.add / at[250]?.bare, 1.2);
+    target("ADD at 1,100 leases, over bare Node", at[1100]?.add / at[1100]?.bare, 1.35);
   },
   async routes() {
     const times = await measures.routeCounts(100_000);
@@ -48,6 +48,11 @@ const MEASURES = {
     const times = await measures.burst(110);
     show("110 calls at once", { ms: times });
     target("110 ADDs at once, over 110 bare Nodes", times.add / times.bare, 1.5);
+  },
+  async slow() {
+    const times = await measures.slowBurst(110, 0.15);
+    show("110 ADDs at once on a /24 of dead leases, with 15% of a core", { ms: times });
+    target("110 ADDs on dead leases with 15% of a core, over 110 bare Nodes", times.add / times.bare, 2);
   },
   async ghosts() {
     const times = await measures.ghosts();
@@ -74,13 +79,14 @@ const MEASURES = {
   async pods() {
     const times = await measures.podStart();
     show("RunPodSandbox on containerd with flannel", { ms: times });
-    target("RunPodSandbox, over host-local's", times.ours / times.hostLocal, 1.35);
+    console.log(`over host-local's: ${(times.ours / times.hostLocal).toFixed(2)}x`);
+    target("RunPodSandbox, over the idle IPAM's", times.ours / times.idle, 1.15);
   },
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES);
 const stranger = chosen.find((name) => !Object.hasOwn(MEASURES, name));
-fetchParts(NEEDS.filter((need) => need !== "root"));
+fetchParts(NEEDS.filter((need) => need !== "root" && need !== "slow-cpu"));
 const obstacle = stranger ? `knows ${Object.keys(MEASURES).join(", ")}, and not ${stranger}` : needs(...NEEDS).skip;
 if (obstacle) {
   console.error(`The benchmark ${obstacle}.`);

@@ -17,8 +17,7 @@ export async function flannelNode(t, part, config) {
   return { node, containerd, network: new TestNetwork(node, { name: "cbr0" }) };
 }
 
-/** In parallel, as the kubelet starts them. */
-/** Resolves when the pods run, and the sweeps that they started have ended. */
+/** In parallel, as the kubelet starts them. Resolves when the sweeps that they started have ended too. */
 export async function runPods(containerd, names) {
   const pods = await Promise.all(names.map((name) => containerd.runPod(name)));
   await containerd.node.awaitSweepers();

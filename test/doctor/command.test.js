@@ -199,7 +199,7 @@ test("bad flags exit 2 and name the value, and the help has examples", REAL, asy
     assert.deepEqual([status, stdout], [2, ""]);
     assert.match(stderr, pattern);
   }
-  assert.match((await node.command("doctor", "--help")).stdout, /Examples:[^]*doctor --pod-cidr/);
+  assert.match((await node.command("doctor", "--help")).stdout, /--pod-cidr[^]*Example:[^]*doctor --try/);
 });
 
 test("a plugin that hangs does not hold up the metrics server", REAL, async (t) => {
