@@ -40,9 +40,11 @@ class Chaos {
 
   async before(what) {
     const { node, containerd } = this;
-    if (what === "kill some pods" && this.running.length > 0)
+    if (what === "kill some pods" && this.running.length > 0) {
       await containerd.deleteBehindCri(...this.running.splice(0, 3));
-    if (what === "restart") await containerd.restart();
+    }
+    // Until it restarts, the runtime still lists the pods that were killed behind its back.
+    if (what === "restart" || what === "kill some pods") await containerd.restart();
     if (what === "rm -rf") await node.run("rm", ["-rf", DATA_DIR]);
     if (what !== "stop" || this.running.length === 0) return;
     await containerd.stopLikeMicrok8s();

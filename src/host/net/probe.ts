@@ -80,8 +80,9 @@ export async function probe(
   const wirings = wiring
     ? [wiring]
     : [...devices].filter((device) => device !== "lo").map((device): Wiring => ({ kind: "bridge", device }));
-  if (wirings.length === 0 && answered.size === 0)
+  if (wirings.length === 0 && answered.size === 0) {
     return { problem: "no link of the node holds the subnet", outcome: "skipped" };
+  }
   for (const each of wirings) {
     const result = await askOne(prober, each, addresses);
     if (!result.answered) return result;
