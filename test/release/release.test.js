@@ -37,10 +37,12 @@ const WRAPPERS = {
 function withEmulatedChildren(t, wrap, executable) {
   const build = scratch(t);
   fs.cpSync(path.join(ARM64_LIBRARIES, "lib/ld-linux-aarch64.so.1"), path.join(build, LOADER), { dereference: true });
-  const command = [...wrap, executable].map(shellWord).join(" ");
+  // The sweeper starts a child too, so the launcher also goes through the loader.
+  const throughLoader = [...wrap, path.join(build, LOADER)];
+  const command = [...throughLoader, executable].map(shellWord).join(" ");
   fs.mkdirSync(path.join(build, "bin"));
   fs.writeFileSync(path.join(build, "bin/host-local-gc"), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
-  return [...wrap, path.join(build, LOADER)];
+  return throughLoader;
 }
 
 /** The flags of Node's single-executable blob follow its magic number. The second bit is the snapshot's. */
