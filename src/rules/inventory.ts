@@ -99,7 +99,10 @@ export function addressesToProbe(index: ViewIndex, rangeSets: readonly RangeSet[
   const accounted = new Set(
     [...inUse, ...index.view.leases.filter((lease) => !isLost(lease))].map(({ address }) => address),
   );
-  const vacant = asksRange ? rangeSets.flatMap(sampleOf).filter((address) => !accounted.has(address)) : [];
+  const cached = index.view.leases.filter(isLost).map(({ address }) => address);
+  const vacant = asksRange
+    ? [...rangeSets.flatMap(sampleOf), ...cached].filter((address) => !accounted.has(address))
+    : [];
   return [...new Set([...open.map(({ address }) => address), ...vacant])];
 }
 

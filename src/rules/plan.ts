@@ -2,6 +2,7 @@
 import type { Network } from "../core/config.ts";
 import { belongsTo, netnsOf } from "../core/lease.ts";
 import { lacksHostEnd } from "../core/setup.ts";
+import { NO_NETNS } from "../core/sweep-note.ts";
 import { decide, stateOfDeleted, type Action, type FileState } from "./action.ts";
 import type { Evidence } from "./evidence.ts";
 import { takeInventory, type Inventory } from "./inventory.ts";
@@ -86,6 +87,22 @@ function gcListOf({ caller, self }: NodeView): (observed: ObservedLease) => bool
   };
 }
 
+/** A cache entry with no lease may be that of a pod whose netns cannot be found. Its rules then have to stay. */
+function unseenPodJudge(
+  { rangeProbe }: NodeView,
+  { inUse }: Inventory,
+): (lease: Omit<Judgement, "action">) => Verdict | undefined {
+  const unexplained = new Set(inUse.filter(({ inode }) => inode === NO_NETNS).map(({ address }) => address));
+  const wasNotAsked = rangeProbe?.outcome === "failed" || rangeProbe?.outcome === "impossible";
+  return (lease) => {
+    const mayAnswer =
+      isLost(lease) &&
+      lease.fileState === "unused" &&
+      (wasNotAsked || lease.cache?.addresses.some((address) => unexplained.has(address)));
+    return mayAnswer ? { state: "unknown", reason: "its address may still answer on the link" } : undefined;
+  };
+}
+
 export function makePlan(view: NodeView, network: Pick<Network, "rangeSets" | "gracePeriod" | "reclaim">): Plan {
   const index = indexView(view);
   const gcList = gcListOf(view);
@@ -98,13 +115,15 @@ export function makePlan(view: NodeView, network: Pick<Network, "rangeSets" | "g
     alone.filter(({ fileState }) => fileState !== "unused"),
     sandboxKeyOf,
   );
+  const inventory = takeInventory(index, network.rangeSets);
+  const judgeUnseenPod = unseenPodJudge(view, inventory);
   const all = alone.map((each): Judgement => {
-    const verdict = judgeTogether(each.verdict, sandboxes.get(sandboxKeyOf(each)) ?? []);
+    const verdict = judgeUnseenPod(each) ?? judgeTogether(each.verdict, sandboxes.get(sandboxKeyOf(each)) ?? []);
     return {
       ...each,
       verdict,
       action: decide(verdict, each.fileState, { trigger: view.trigger, mode: network.reclaim }),
     };
   });
-  return { ...sortByClaim(all), inventory: takeInventory(index, network.rangeSets), problem: viewProblemOf(view) };
+  return { ...sortByClaim(all), inventory, problem: viewProblemOf(view) };
 }

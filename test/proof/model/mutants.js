@@ -172,6 +172,7 @@ const FREEING = {
   ],
   "a host port that the runtime made stays": [["sweep/teardown.ts", "mayBeCrio = record.cri", "mayBeCrio = false"]],
   "a lease is freed though it changed since its verdict": always("sweep/hold.ts", "isUnchanged(store, each.lease)"),
+  "the cache entry of a pod that only answers is cleared": [["rules/plan.ts", "return mayAnswer ?", "return false ?"]],
   "a sweep holds no container": [["sweep/hold.ts", "containers: leases.map(", "containers: [].map("]],
   "a sweep takes the rules of an ID that came back": never(
     "sweep/teardown.ts",

@@ -80,17 +80,16 @@ export class SimulatedNode {
     return { kind, mac: `mac${index}`, hostEnd, addresses: [], answersFor: [], routed: [], ...traits };
   }
 
-  #podNic({ vethName }) {
+  #podNic() {
     const { wiring } = this.setup;
     if (wiring === "macvlan") return this.#nic("macvlan", { device: "uplink0" });
-    const nic = this.#nic("veth", { device: wiring === "ptp" ? undefined : "cni0" });
-    return vethName ? { ...nic, hostEnd: { ...nic.hostEnd, name: vethName } } : nic;
+    return this.#nic("veth", { device: wiring === "ptp" ? undefined : "cni0" });
   }
 
   create(sandbox) {
     if (sandbox.kind === "vm") return Object.assign(sandbox, { netns: "/dev/null", running: {} });
     const netns = `/run/netns/${sandbox.name}`;
-    const space = this.#unshare({ path: netns, nic: sandbox.isWired ? this.#podNic(sandbox) : undefined });
+    const space = this.#unshare({ path: netns, nic: sandbox.isWired ? this.#podNic() : undefined });
     Object.assign(sandbox, { netns, inode: space.inode, space, running: {} });
   }
 
@@ -158,9 +157,12 @@ export class SimulatedNode {
     isCached,
     hasHostPort,
     isPortOfRuntime,
+    vethName,
   }) {
     this.#kill(running.plugin);
     if (nic) Object.assign(nic, { addresses, answersFor: addresses, routed: nic.device ? [] : addresses });
+    // Calico makes its veth after the IPAM has answered.
+    if (nic && vethName) nic.hostEnd.name = vethName;
     if (hasHostPort) this.world.hostPorts.set(id, addresses);
     if (!isCached) return;
     this.world.cache.set(id, {
@@ -177,6 +179,10 @@ export class SimulatedNode {
       wiring: this.wiring,
       chainedDels: hasHostPort && !isPortOfRuntime ? [{ type: "portmap", config: "" }] : [],
     });
+  }
+
+  deleteHostPort({ id }) {
+    this.world.hostPorts.delete(id);
   }
 
   hasHostPort({ id }, address) {

@@ -117,6 +117,7 @@ export async function add(model, traits, { isImpatient, stage = 2, ...options } 
 
 export async function del(model, sandbox, maker) {
   const isIdBack = hasNamesake(sandbox, model);
+  if (exists(sandbox) && sandbox.hasHostPort) model.node.deleteHostPort(sandbox);
   if (exists(sandbox)) await model.node.destroy(sandbox);
   Object.assign(sandbox, { phase: "deleted", isCached: false });
   model.sandboxes = model.sandboxes.filter((other) => other !== sandbox);
