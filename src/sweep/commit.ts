@@ -77,18 +77,18 @@ export async function keepLeases(sweep: Sweep, leases: readonly Judgement[]): Pr
 /** Frees the leases, or lets their deletion stand, as their actions say. */
 export async function removeLeases(sweep: Sweep, leases: readonly Judgement[]): Promise<void> {
   const changesStore = (each: Judgement): boolean => !isLost(each) || each.action.kind === "free";
-  const batch = sweep.ledger.open(leases).filter(changesStore);
-  if (batch.length === 0) return;
-  await changeStore(sweep, (store) => {
-    for (const judgement of dropChanged(sweep, store, batch)) {
-      try {
-        if (!sweep.ledger.obstacleTo(judgement)) remove(sweep, store, judgement);
-      } catch (error) {
-        sweep.ledger.fail([judgement], "remove its file", error);
+  for (const batch of inBatches(sweep.ledger.open(leases).filter(changesStore))) {
+    await changeStore(sweep, (store) => {
+      for (const judgement of dropChanged(sweep, store, batch)) {
+        try {
+          if (!sweep.ledger.obstacleTo(judgement)) remove(sweep, store, judgement);
+        } catch (error) {
+          sweep.ledger.fail([judgement], "remove its file", error);
+        }
       }
-    }
-    // The note may list a fenced ghost's address as in use.
-    if (batch.some(({ verdict }) => verdict.state === "ghost")) writeNote(sweep, store, { isUnfinished: true });
-  });
-  logChanges(sweep, batch);
+      // The note may list a fenced ghost's address as in use.
+      if (batch.some(({ verdict }) => verdict.state === "ghost")) writeNote(sweep, store, { isUnfinished: true });
+    });
+    logChanges(sweep, batch);
+  }
 }

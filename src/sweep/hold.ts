@@ -27,7 +27,9 @@ export const beginSweep = (look: Look, lock: Lock, earlier?: Ledger): Sweep => (
 });
 
 /** Each turn with the store's lock reads all the records, so a large store has larger batches and not more of them. */
-const PLAIN_BATCHES = { smallest: 64, most: 16 };
+const BATCHES_IN_STORE = { smallest: 64, most: 16 };
+/** The kernel takes about as long to tear down many namespaces as one. */
+export const BATCHES_TO_FENCE = { smallest: 256, most: 16 };
 /** A plugin is slow, and other calls wait for the whole batch. */
 export const BATCHES_WITH_PLUGINS = { smallest: 1, most: 128 };
 
@@ -36,7 +38,7 @@ export const byContainer = (leases: readonly Judgement[]): Judgement[][] => [
 ];
 
 /** A container's leases are in one batch. */
-export function inBatches(leases: readonly Judgement[], { smallest, most } = PLAIN_BATCHES): Judgement[][] {
+export function inBatches(leases: readonly Judgement[], { smallest, most } = BATCHES_IN_STORE): Judgement[][] {
   const containers = byContainer(leases);
   const size = Math.max(smallest, Math.ceil(containers.length / most));
   return Array.from({ length: Math.ceil(containers.length / size) }, (_, index) =>

@@ -13,6 +13,7 @@ import { keepLeases, removeLeases } from "./commit.ts";
 import { fenceGhosts } from "./fence.ts";
 import {
   announceStep,
+  BATCHES_TO_FENCE,
   BATCHES_WITH_PLUGINS,
   beginSweep,
   byContainer,
@@ -48,7 +49,7 @@ async function tearDown(sweep: Sweep, teardown: Teardown, targets: readonly Judg
     containers.filter((leases) => leases.some(mayHaveRules) === wanted).flat(),
   );
   const withRules = new Set<string>();
-  for (const batch of plainFirst.flatMap((leases) => inBatches(leases))) {
+  for (const batch of plainFirst.flatMap((leases) => inBatches(leases, BATCHES_TO_FENCE))) {
     await holding(sweep, batch, async (held) => {
       await fenceGhosts(sweep, held);
       await teardown.forgetNeighbours(held);
@@ -99,9 +100,8 @@ async function sweepOnce(session: SweepSession, lock: Lock, request: SweepReques
   // An address that one lease gives up can go to a sandbox that has lost its own, so forgetting comes first.
   const isForgotten = (lease: Judgement): boolean =>
     ["forget", "clear"].includes(lease.action.kind) && !needsTeardown(lease);
-  for (const batch of inBatches(all.filter((lease) => isForgotten(lease) && !isLost(lease)))) {
-    await removeLeases(sweep, batch);
-  }
+  const forgotten = all.filter((lease) => isForgotten(lease) && !isLost(lease));
+  await removeLeases(sweep, forgotten);
   await keepLeases(
     sweep,
     judgements.filter((lease) => !needsTeardown(lease) && !isForgotten(lease)),
@@ -113,7 +113,8 @@ async function sweepOnce(session: SweepSession, lock: Lock, request: SweepReques
     if (isAnchoring) finishAnchoring(paths);
     tidyRecords(locked);
   });
-  announceStep(sweep);
+  // Each step wakes every waiting ADD, which on a slow node costs more than the sweep.
+  if (isAnchoring || forgotten.length > 0 || session.network.sticky) announceStep(sweep);
 
   if (request.scope === "reclaim" && targets.length > 0) {
     const teardown = new Teardown(sweep, new Set(targets));
