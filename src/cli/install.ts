@@ -65,11 +65,8 @@ export function addInstallCommand(program: Command): void {
   const command = program
     .command("install")
     .description("switch this node from host-local to this plugin, or upgrade it. Pods keep running")
-    .option(
-      "--set <key=value>",
-      `set one of ${SETTING_NAMES.join(", ")}; null removes it; can be repeated`,
-      addSetting,
-    );
+    .option("--set <key=value>", `set one of ${SETTING_NAMES.join(", ")}; null removes it; can be repeated`, addSetting)
+    .option("--replace-settings", "also remove the keys that the last run with this flag set, if they are left out");
   defineSiteCommand(command, async (options) => {
     if (options.dryRun) warnUnlessRoot();
     const outcome = await install(options);

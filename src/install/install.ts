@@ -23,7 +23,7 @@ import { countLeases, stepsForLeases, type LeaseCount } from "./leaks.ts";
 import { withNodeLocked } from "./node-lock.ts";
 import { loadPayload } from "./payload.ts";
 import { pastOf, readReceipt, RECEIPT_FILE, receiptChanges, withoutEdits, type Receipt } from "./receipt.ts";
-import { settingsAfter, settingsFileEdit, type Settings } from "./settings.ts";
+import { noneOf, settingsAfter, settingsFileEdit, type Settings } from "./settings.ts";
 import { checkConfig, type ServedConfig } from "./sites/check-configs.ts";
 import { openSite, type Request } from "./sites/find-site.ts";
 import { findShadow } from "./sites/shadow.ts";
@@ -113,9 +113,12 @@ async function tryLinking(linking: readonly Change[], made: Change[]): Promise<s
 }
 
 async function switchNode(request: Request, site: Site): Promise<Omit<Installed, "leases">> {
-  const { root, dryRun, settings: given = {} } = request;
+  const { root, dryRun, settings: named = {}, replaceSettings } = request;
   const { takesName, live = "" } = site;
-  const receipt = readReceipt(root);
+  const earlier = readReceipt(root);
+  const given = { ...noneOf(replaceSettings ? earlier.replaceable : []), ...named };
+  const replaceable = replaceSettings ? Object.keys(named) : earlier.replaceable.filter((key) => !(key in named));
+  const receipt = { ...earlier, replaceable };
   const remembered = receipt.settings[live] ?? {};
   const folder = await pluginFolderOf(request, site);
   const plan = site.planInstall({ given, remembered }, pastOf(receipt, site), folder);

@@ -20,6 +20,8 @@ const receiptSchema = z.object({
   linkedOriginals: z._default(z.record(z.string(), z.string()), {}),
   /** What `--set` has named, by the file that holds it: a live conflist, or the settings file. */
   settings: z._default(z.record(z.string(), z.record(z.string(), z.unknown())), {}),
+  /** The keys that the last run with `--replace-settings` gave. */
+  replaceable: z._default(z.array(z.string()), []),
   executables: z.array(z.string()),
   /** Each host-local that `install` has replaced. */
   namesTaken: z._default(z.array(z.string()), []),

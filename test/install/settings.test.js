@@ -94,3 +94,25 @@ test("a bad key or value is refused before anything is written", NEEDS, async (t
   }
   assert.equal(await layout.snapshot(), pristine);
 });
+
+for (const Kind of [Microk8s, K3s]) {
+  test(
+    `${Kind.platform}: --replace-settings undoes its own earlier keys, and none that were set by hand`,
+    NEEDS,
+    async (t) => {
+      const layout = await bootLayout(t, Kind, { ignoresSetting: true });
+      const { node } = layout;
+      const inForce = async () => (layout.takesName ? JSON.parse(node.read(SETTINGS)) : await ipamOf(layout));
+      const keys = async () =>
+        Object.keys(await inForce())
+          .filter((key) => key !== "type")
+          .sort();
+      await succeed(node, ...set("gracePeriod=600", "reclaim=off", "sticky=true"), "--replace-settings");
+      await succeed(node, ...set('exclude=["10.1.42.9"]', "sticky=true"));
+      await succeed(node, ...set("gracePeriod=600"), "--replace-settings");
+      assert.deepEqual(await keys(), ["exclude", "gracePeriod", "sticky"]);
+      await succeed(node, "install", "--replace-settings");
+      assert.deepEqual(await keys(), ["exclude", "sticky"]);
+    },
+  );
+}

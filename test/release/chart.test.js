@@ -92,7 +92,14 @@ test("the chart", needs("helm", "kubectl"), async (t) => {
     const { metadata, spec: pod } = DaemonSet.spec.template;
     const [{ args }] = pod.initContainers;
     assert.deepEqual(args, [
-      ...["install", ...values.installFlags, "--root", "/host", '--set=exclude=["10.1.0.4","10.1.0.8/30"]'],
+      ...[
+        "install",
+        ...values.installFlags,
+        "--root",
+        "/host",
+        "--replace-settings",
+        '--set=exclude=["10.1.0.4","10.1.0.8/30"]',
+      ],
       ...["--set=lockTimeout=1000000", '--set=reclaim="off"', "--set=sticky=false"],
     ]);
     assert.deepEqual(pod.containers[2].args.slice(0, 2), ["mend", ...values.installFlags]);

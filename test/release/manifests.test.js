@@ -63,7 +63,7 @@ for (const [overlay, { first, running, last = [], listen = "127.0.0.1:9773" }] o
       assert.equal(volumeMounts[0].mountPropagation, "HostToContainer");
       const help = succeed(EXECUTABLE, ["help", args[0]]);
       const flags = args.flatMap((arg) => /^--[\w-]+/.exec(arg) ?? []);
-      for (const flag of flags) assert.ok(help.includes(`${flag} <`), flag);
+      for (const flag of flags) assert.ok(help.includes(`  ${flag} `), flag);
     }
     // The settings are judged before the help is shown.
     succeed(EXECUTABLE, ["install", ...last, "--help"]);

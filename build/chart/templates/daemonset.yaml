@@ -41,7 +41,7 @@
 {{- $install := $containers.install }}
 {{- if .Values.uninstall }}
   {{- /* The metrics container stays, because a DaemonSet's pod has to keep running. */}}
-  {{- $_ := set $install "args" (prepend (rest $install.args) "uninstall") }}
+  {{- $_ := set $install "args" (prepend (without (rest $install.args) "--replace-settings") "uninstall") }}
   {{- $_ := set $metrics.readinessProbe.httpGet "path" "/healthz" }}
   {{- $_ := set $pod "containers" (list $metrics) }}
 {{- else }}

@@ -44,7 +44,7 @@ spec:
       initContainers:
         - name: install
           image: localhost/host-local-gc
-          args: [install, --root, /host]
+          args: [install, --root, /host, --replace-settings]
           resources:
             requests: { cpu: 10m, memory: 64Mi }
           securityContext:

@@ -29,6 +29,8 @@ export interface Request {
   readonly conflist?: string | undefined;
   readonly cniBinDir?: string | undefined;
   readonly settings?: Settings | undefined;
+  /** Removes each key that the last run with this flag gave, and that this run leaves out. */
+  readonly replaceSettings?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
 }
 
