@@ -87,15 +87,21 @@ async function calledReleases({ winners, programsOf }: Facts): Promise<string[]>
 
 function summaryOf(findings: readonly CheckedFinding[], versions: Iterable<string>, options: DoctorOptions): string {
   const countOf = (status: Status): number => findings.filter((finding) => finding.status === status).length;
-  const tried = findings.find(({ check, status }) => check === "try" && status !== "fail" && status !== "warn");
   return [
     `${plural(countOf("fail"), "failure")}, ${plural(countOf("warn"), "warning")}.`,
     `${countOf("ok")} ok, ${countOf("skipped")} skipped${options.verbose ? "" : " (--verbose lists them)"}.`,
     [...new Set(versions)].map((version) => `The runtime calls ${PROGRAM} ${version}.`),
-    options.try ? (tried ? `Tried: ${tried.message}.` : []) : "With --try, it starts a sandbox for real.",
+    options.try ? [] : "With --try, it starts a sandbox for real.",
   ]
     .flat()
     .join(" ");
+}
+
+function outcomeOfTrial(findings: readonly CheckedFinding[]): string | undefined {
+  const trials = findings.filter(({ check }) => check === "try");
+  const tried = trials.find(({ status }) => status === "ok" || status === "skipped");
+  const hasPassed = tried?.status === "ok" && trials.every(({ status }) => status !== "fail");
+  return tried && `${hasPassed ? "A pod can start. " : ""}Tried: ${tried.message}.`;
 }
 
 export function addDoctorCommand(program: Command): void {
@@ -131,5 +137,7 @@ export function addDoctorCommand(program: Command): void {
     if (options.json) return printJson({ findings });
     printFindings(findings, options.verbose ?? false);
     printWrapped([], summaryOf(findings, await calledReleases(facts), options), 0);
+    const outcome = options.try ? outcomeOfTrial(findings) : undefined;
+    if (outcome !== undefined) printWrapped([], outcome, 0);
   });
 }

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from "commander";
 import { plural } from "../core/text.ts";
-import { describeTally, STATES, type State } from "../rules/verdict.ts";
+import { describeTally, isReclaimable, STATES, type State } from "../rules/verdict.ts";
 import { inspect } from "../sweep/look.ts";
 import type { Session } from "../store/session.ts";
 import { isHeld, rememberedPods, sortedByAddress, totalCapacity, usageOf, type RangeUsage } from "../operator/usage.ts";
@@ -69,6 +69,8 @@ function printSummary({ session, usage }: Listed): void {
   printWrapped([[`${session.network.name}  `, "bold"]], session.paths.leases, 2);
   usage.forEach(printUsage);
   if (usage.length === 0) print("Its ranges are not known: no config on this node gives them.");
+  const leaked = usage.flatMap(({ judgements }) => judgements).filter(({ verdict }) => isReclaimable(verdict)).length;
+  if (leaked > 0) printWrapped([], `Leaked, which means dead or ghost: ${plural(leaked, "address", "addresses")}.`, 2);
   const remembered = new Set(rememberedPods(session)?.map(({ address }) => address)).size;
   if (remembered > 0) print(`Remembered for pods that may come back: ${plural(remembered, "address", "addresses")}.`);
 }

@@ -26,6 +26,8 @@ interface Check {
   readonly readsInterfaces?: true;
 }
 
+const TRIAL: Check = { name: "try", run: checkTry };
+
 /** A fault that one check finds can cause those of the later ones, so the first failure is the likeliest cause. */
 export const CHECKS: readonly Check[] = [
   { name: "store", run: checkStore },
@@ -42,7 +44,7 @@ export const CHECKS: readonly Check[] = [
   { name: "cidr-overlap", run: checkCidrOverlap, readsInterfaces: true },
   { name: "vip-conflict", run: checkVipConflict, readsInterfaces: true },
   { name: "leaks", run: checkLeaks },
-  { name: "try", run: checkTry },
+  TRIAL,
 ];
 
 export type CheckedFinding = { readonly check: string } & Finding;
@@ -66,13 +68,15 @@ async function runCheck({ run, readsInterfaces }: Check, facts: Facts): Promise<
 
 export async function runChecks(facts: Facts): Promise<CheckedFinding[]> {
   const findings = new Map<string, CheckedFinding>();
+  // The trial's ADD can free leaked addresses, so the other checks look at the node after it.
+  const tried = await runCheck(TRIAL, facts);
   for (const check of CHECKS) {
     const raised = new Set(
       [...findings.values()]
         .filter(({ status }) => status === "fail" || status === "warn")
         .map(({ message }) => message),
     );
-    for (const finding of await runCheck(check, facts)) {
+    for (const finding of check === TRIAL ? tried : await runCheck(check, facts)) {
       // Several checks read the same file, and one warning of its fault is enough. Each that a tool stopped says so.
       const status =
         finding.status === "warn" && raised.has(finding.message) && finding.fix !== REPAIR_TOOL

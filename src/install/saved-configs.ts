@@ -10,7 +10,6 @@ import { openHost } from "../host/host.ts";
 import { CACHE_FOLDERS } from "../host/runtime/cni-cache.ts";
 import { PLATFORMS } from "../host/known-paths.ts";
 import { findNetworks } from "../operator/networks.ts";
-import { isHeld } from "../operator/usage.ts";
 import { readNodeFile } from "../platform/conflists.ts";
 import { allocatingPlugin, ipamConfigOf, parseConflist } from "../platform/formats/conflist.ts";
 import { existsOnNode } from "../platform/node-files.ts";
@@ -27,8 +26,8 @@ export interface SavedConfig {
   readonly containerId: string;
   /** As "namespace/name", where its lease's record says. */
   readonly pod?: string | undefined;
-  /** `inUse`: its pod may be alive. `leaked`: a sweep would free its lease. `stale`: no sweep would free anything. */
-  readonly state: "inUse" | "leaked" | "stale";
+  /** `inUse`: its pod may be alive. */
+  readonly state: "inUse" | "stale";
 }
 
 const ownerSchema = z.object({ containerId: z.string() });
@@ -53,9 +52,8 @@ async function judgeOwners(root: string, bare: Network): Promise<StateOf> {
   const { judgements } = (await inspect(openSession(openHost(root), network, ignore))).plan;
   const ownersOf = (some: readonly Judgement[]): Set<string> => new Set(some.map(({ lease }) => lease.containerId));
   const living = ownersOf(judgements.filter(({ verdict }) => !isReclaimable(verdict)));
-  const leaking = ownersOf(network.reclaim === "on" ? judgements.filter(isHeld) : []);
   const pods = new Map(judgements.map(({ lease, record }) => [lease.containerId, podName(record.pod)]));
-  return (id) => ({ state: living.has(id) ? "inUse" : leaking.has(id) ? "leaked" : "stale", pod: pods.get(id) });
+  return (id) => ({ state: living.has(id) ? "inUse" : "stale", pod: pods.get(id) });
 }
 
 /** `dataDirs` are flannel's, beside the usual ones. A file that cannot be judged is in use. */

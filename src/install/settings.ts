@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { ownKeys } from "../core/config-schema.ts";
 import { parseNodeSettings, SETTING_NAMES, SETTINGS_FILE } from "../core/config-settings.ts";
-import { ErrorCode, Failure } from "../core/errors.ts";
+import { ErrorCode, Failure, messageOf } from "../core/errors.ts";
 import { decode, parseGoJson } from "../core/go-json.ts";
 import { nearestName, parseJson, quote } from "../core/text.ts";
 import { parseEditedJson } from "../platform/formats/edited-file.ts";
@@ -20,6 +20,13 @@ export interface WantedSettings {
 
 const invalid = (message: string): Failure => new Failure(ErrorCode.invalidConfig, message);
 
+const EXAMPLES: Record<string, string> = {
+  exclude: `'exclude=["10.1.42.4"]'`,
+  onRequest: `'onRequest=["10.1.42.4"]'`,
+  gracePeriod: "gracePeriod=600, in seconds",
+  lockTimeout: "lockTimeout=30, in seconds",
+};
+
 /** Reads `KEY=VALUE`, and judges the value as the plugin will. A value that is not JSON is text. */
 export function parseSetting(text: string): Settings {
   const [, key, written = ""] = /^\s*(.*?)\s*=(.*)$/s.exec(text) ?? [];
@@ -30,7 +37,11 @@ export function parseSetting(text: string): Settings {
     throw invalid(`There is no key ${quote(key)}.${hint} The keys are ${SETTING_NAMES.join(", ")}`);
   }
   const json = parseJson(written) === undefined ? JSON.stringify(written.trim()) : written;
-  decode(parseGoJson(`{"${key}":${json}}`), z.object(ownKeys));
+  try {
+    decode(parseGoJson(`{"${key}":${json}}`), z.object(ownKeys));
+  } catch (error) {
+    throw invalid(`${messageOf(error)}${key in EXAMPLES ? `. For example: --set ${EXAMPLES[key] ?? ""}` : ""}`);
+  }
   return { [key]: parseJson(json) };
 }
 

@@ -2,6 +2,8 @@
 import path from "node:path";
 import { SETTINGS_FILE } from "../core/config-settings.ts";
 import { plural } from "../core/text.ts";
+import { findNetworks } from "../operator/networks.ts";
+import { countLeases } from "./leaks.ts";
 import { PROGRAM } from "../core/versions.ts";
 import { bestEffort } from "../host/files.ts";
 import { configFilesIn, configFolders, readConflist } from "../platform/conflists.ts";
@@ -59,10 +61,13 @@ function podsOf(saved: readonly SavedConfig[]): string[] {
   return [...names.values()].sort();
 }
 
-function stepsForLeaks(saved: readonly SavedConfig[]): string[] {
-  const count = podsOf(saved.filter(({ state }) => state === "leaked")).length;
+async function stepsForLeaks(root: string): Promise<string[]> {
+  let count = 0;
+  for (const network of bestEffort(() => findNetworks({ root }, () => undefined)) ?? []) {
+    if (network.reclaim === "on") count += (await countLeases(root, network))?.leaked ?? 0;
+  }
   const step =
-    `The addresses of ${plural(count, "dead pod")} are still leased, and host-local will not take them back. ` +
+    `The node still has ${plural(count, "leaked address", "leaked addresses")}, which host-local will not take back. ` +
     `To free them, run sweep from any copy of ${PROGRAM}.`;
   return count > 0 ? [step] : [];
 }
@@ -70,7 +75,7 @@ function stepsForLeaks(saved: readonly SavedConfig[]): string[] {
 function stepsToFinish(pods: readonly string[], configs: readonly string[], namesakes: readonly string[]): string[] {
   const forPods =
     `${plural(pods.length, "pod")} got an address from it and must give it back there: ${pods.join(", ")}. ` +
-    "Replace those pods, and run uninstall again.";
+    "New pods already use host-local. Replace those pods, as with `kubectl delete pod`, and run uninstall again.";
   return [
     pods.length > 0 ? forPods : [],
     configs.length > 0 ? `of ${configs.join(", ")}. Run uninstall again once nothing there names it.` : [],
@@ -172,7 +177,8 @@ async function restoreNode(request: Request): Promise<Uninstalled> {
   await make(receiptChanges(root, { ...rest, ...afterName, executables: stays ? executables : [] }));
 
   const pods = podsOf(living);
-  const steps = [...plan.steps, ...forLostKeys, ...stepsToFinish(pods, configs, serving), ...stepsForLeaks(saved)];
+  const forLeaks = isInstalled ? await stepsForLeaks(root) : [];
+  const steps = [...plan.steps, ...forLostKeys, ...stepsToFinish(pods, configs, serving), ...forLeaks];
   if (!isQuiet) steps.push("The executable stays, because a pod is still being set up. Run uninstall again later.");
   return { platform: site.platform, changes, neededBy, pods, steps };
 }

@@ -69,8 +69,8 @@ export function explainRefusal(
 }
 
 /** Equal for the ADDs that would get the same answer. Undefined for one that has to ask for itself. */
-function questionOf({ answering, earlierLeases }: Request, { code, message }: Refusal): string | undefined {
-  const isOrdinary = answering.size === 0 && earlierLeases.size === 0;
+function questionOf({ attachment, answering, earlierLeases }: Request, { code, message }: Refusal): string | undefined {
+  const isOrdinary = attachment.sandbox.kind !== "vm" && answering.size === 0 && earlierLeases.size === 0;
   return code === ErrorCode.rangeFull && isOrdinary ? message : undefined;
 }
 

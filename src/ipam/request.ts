@@ -37,7 +37,8 @@ export function sweepRequestOf({ host }: Session, request: Request, isForShortag
   const { attachment, earlierLeases } = request;
   return {
     caller: { kind: "add" },
-    trigger: isForShortage ? "shortage" : "routine",
+    // Where VMs get addresses, a lease with no trace may be a paused one's, whatever its ID. So their ADD takes no risk.
+    trigger: isForShortage && attachment.sandbox.kind !== "vm" ? "shortage" : "routine",
     scope: "reclaim",
     cniPath: attachment.cniPath,
     add: {

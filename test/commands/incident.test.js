@@ -42,7 +42,7 @@ test("on a terminal, list, sweep and history fit its width, and end with what ma
   const list = (await onTerminal(node, 80, "list")).join("\n");
   assert.match(
     list,
-    /10\.1\.0\.5 .*alive[^]*10\.1\.0\.2 .*dead[^]*answers\s+for\s+the\s+address\n[^]*\(3\salive,\s+1\s+dead\)$/,
+    /10\.1\.0\.5 .*alive[^]*10\.1\.0\.2 .*dead[^]*answers\s+for\s+the\s+address\n[^]*\(3\salive,\s+1\s+dead\)\nLeaked, .*: 1 address\.$/,
   );
   assert.match((await onTerminal(node, 80, "sweep")).at(-1), /^pods: freed 1 lease, kept 3/);
 });

@@ -135,8 +135,9 @@ for (const [fault, ip] of Object.entries(UBUNTU_IP)) {
 
     await node.sh("ip address flush dev eth0 scope global; ip address add 192.168.217.50/24 dev eth0");
     const moved = await doctor(node, [], { env });
-    if (fault.startsWith("crashes")) moved.has(CHECK, "warn", /flannel\.1 sends from is not known: ip failed: SIGSEGV/);
-    else moved.has(CHECK, "fail", /flannel\.1 sends from 192\.168\.217\.5/);
+    if (fault.startsWith("crashes")) {
+      moved.has(CHECK, "warn", /flannel\.1 sends from is not known: ip failed: it ended with SIGSEGV/);
+    } else moved.has(CHECK, "fail", /flannel\.1 sends from 192\.168\.217\.5/);
   });
 }
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { EXECUTABLE } from "../testbed/disk.js";
+import { deleteNetns, rangeOf } from "../testbed/network.js";
 import { NODE_PATH, until } from "../testbed/node.js";
 import { bridgeNode, clusterNode, conflistOf, doctor, REAL } from "./layouts.js";
 
@@ -96,4 +97,11 @@ test("a trial asks each gateway that the pod would use", REAL, async (t) => {
     "ok",
     /10\.8\.0\.1 answered/,
   );
+});
+
+test("a trial that heals a full range says that a pod can start, and not that the range is full", REAL, async (t) => {
+  const { node, network } = await bridgeNode(t, rangeOf(1));
+  await deleteNetns(node, await network.addSandbox("dead", { cached: true }));
+  assert.deepEqual((await tryIt(node)).raised, []);
+  assert.match((await node.command("doctor", "--try")).stdout, /^A pod can start\. Tried: /m);
 });

@@ -276,7 +276,7 @@ test("dead pods do not keep the executable, and their late DEL works without it"
 
   const { neededBy, steps } = await succeed(node, "uninstall");
   assert.deepEqual(neededBy, []);
-  assert.match(steps.join(), /1 dead pod .* run sweep/);
+  assert.match(steps.join(), /1 leaked address, .* run sweep/);
   assert.ok(!node.exists(executable));
   assert.equal(JSON.parse(atob(JSON.parse(node.read(cached)).config)).plugins[0].ipam.type, "host-local");
   await layout.call("DEL", { id: freed.id, netns: "" });

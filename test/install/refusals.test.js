@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { EXECUTABLE, PLUGIN_FOLDER } from "../testbed/disk.js";
+import { deleteNetns } from "../testbed/network.js";
 import {
   asText,
   assertRefused,
@@ -166,3 +167,19 @@ test("uninstall refuses when host-local is gone, or the conflist is torn", NEEDS
   node.write(live, node.read(live).slice(0, -5));
   await assertRefused(layout, ["uninstall"], /is not valid JSON/);
 });
+
+test(
+  "uninstall tells of addresses that leaked before the install, and a bad value gets an example",
+  NEEDS,
+  async (t) => {
+    const layout = await bootLayout(t, Microk8s);
+    const { node } = layout;
+    await deleteNetns(node, await layout.addPod());
+    await succeed(node, "install");
+    assert.match(
+      (await node.command("install", "--set", "exclude=10.1.42.4")).stderr,
+      /--set 'exclude=\["10\.1\.42\.4"\]'/,
+    );
+    assert.match((await succeed(node, "uninstall")).steps.join(), /still has 1 leaked address,/);
+  },
+);

@@ -34,7 +34,13 @@ for (const [overlay, { first, running, last = [], listen = "127.0.0.1:9773" }] o
     const containers = [...pod.initContainers, ...pod.containers];
     assert.equal(kind, "DaemonSet");
     assert.deepEqual([pod.hostNetwork, pod.hostPID, pod.automountServiceAccountToken], [true, true, false]);
-    assert.deepEqual(pod.initContainers[0].args, [...first, "--root", "/host", ...last]);
+    assert.deepEqual(pod.initContainers[0].args, [
+      ...first,
+      "--root",
+      "/host",
+      ...(first[0] === "install" ? ["--replace-settings"] : []),
+      ...last,
+    ]);
     assert.deepEqual(
       pod.containers.map(({ args }) => args[0]),
       running,

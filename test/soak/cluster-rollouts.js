@@ -80,7 +80,9 @@ export async function testRollouts(t, { cluster, network, release, overlays, ste
       helm("upgrade", "--install", "host-local-gc", `${folder}/host-local-gc-chart.tgz`, ...flags);
     await assertSwitches(VERSION, () => upgrade(release));
     await assertSwitches(NEXT_VERSION, () => upgrade(next.release, "--set=settings.gracePeriod=600"));
+    assert.deepEqual(JSON.parse(node.read("/etc/host-local-gc/settings.json")), { gracePeriod: 600 });
     await assertSwitches(VERSION, () => helm("rollback", "host-local-gc"));
+    assert.ok(!node.exists("/etc/host-local-gc/settings.json"), "the rollback undoes the setting");
   });
 
   await step("mends an install that the platform has undone, in the same pod", async () => {

@@ -86,14 +86,14 @@ export function assertRightToRefuse(model, sandbox, prospect, { error }, options
   const { code, msg, details } = error;
   model.count(`refused with ${code}`);
   if (sandbox.maker === "host-local" || model.isNodeMistaken) return;
-  // Only a sweep can tell whether a record with no file stands for host-local's DEL.
-  const isServable = model.brokenTools.has("cache") ? prospect.isPlain : prospect.hasUnused;
+  // Only a sweep can tell whether a record with no file stands for host-local's DEL, and a VM's ADD takes no risk.
+  const isServable = model.brokenTools.has("cache") || sandbox.kind === "vm" ? prospect.isPlain : prospect.hasUnused;
   assert.ok(!isServable, `worse than host-local: ${msg}: ${details}`);
 
   const canReclaim =
     !model.damage &&
     [...model.brokenTools].every(([tool, fault]) => tool === "portmap" || (tool === "umount" && fault === "fails"));
-  if (!canReclaim || model.wasMisled || options.reclaim) return;
+  if (!canReclaim || model.wasMisled || sandbox.kind === "vm" || options.reclaim) return;
   assert.ok([100, 101, 102].includes(code), `a pod waits for a leaked address, or got the wrong code: ${msg}`);
   const leases = model.node.leases();
   // A deleted lease is put back if its address seems to be in use. It is then judged with no cache entry.
