@@ -7,7 +7,7 @@ import { bestEffort, listFolder, readBounded } from "../host/files.ts";
 import { replaceFile } from "./disk.ts";
 import { endOwner, heartbeatOf, HEARTBEAT_SECONDS, isOwnerDead, isOwnerStalled } from "./lock/lock-owner.ts";
 import { tryLock, type Lock } from "./lock/lock.ts";
-import { waitOnHolder } from "./lock/waiting.ts";
+import { slowness, waitOnHolder } from "./lock/waiting.ts";
 import type { StorePaths } from "./paths.ts";
 import type { Session } from "./session.ts";
 
@@ -90,7 +90,7 @@ export async function awaitSweepStep(
         .map((owner) => heartbeatOf(lock, owner))
         .join(),
     attempt: () => findRunningSweep(paths)?.stage !== seen.stage || undefined,
-    pause: (waited) => (0.02 + waited / 4) * (0.5 + Math.random()),
+    pause: (waited) => (0.05 + Math.min(waited / 4, 0.2)) * slowness() * (0.5 + Math.random()),
   });
 }
 

@@ -4,7 +4,7 @@ import { errnoOf, ErrorCode, Failure } from "../../core/errors.ts";
 import { bestEffort, listFolder } from "../../host/files.ts";
 import { lockDirectory, type LockDirectory } from "./lock-directory.ts";
 import { HEARTBEAT_LIMIT_SECONDS, HEARTBEAT_SECONDS, markerOfProcess } from "./lock-owner.ts";
-import { waitOnHolder } from "./waiting.ts";
+import { slowness, waitOnHolder } from "./waiting.ts";
 
 export interface Lock {
   /**
@@ -103,10 +103,7 @@ export async function acquireLock(path: string, seconds: number, isUrgent = fals
           ? attemptLock(path, directory)
           : undefined,
       // The first in line polls briskly. The rest of a crowd leaves the holder its CPU, the more so on a slow node.
-      pause(waited) {
-        const ahead = isUrgent ? 0 : directory.waitersAhead();
-        return 0.001 + ahead * TURN_SECONDS + waited / (ahead === 0 ? 50 : 4);
-      },
+      pause: (waited) => 0.001 + waited / 1000 + (isUrgent ? 0 : directory.waitersAhead() * TURN_SECONDS * slowness()),
     });
     // In a crowd the staging area is full of living waiters, and looking at each would slow them all.
     if (attempts === 1) bestEffort(() => directory.clearKilledWaiters());

@@ -4,7 +4,12 @@ import { monotonicSeconds, sleep } from "../../host/clock.ts";
 import { listFolder } from "../../host/files.ts";
 import { describeOwner, isOwnerRunnable } from "./lock-owner.ts";
 
-const LONGEST_PAUSE_SECONDS = 1;
+const LONGEST_PAUSE_SECONDS = 2;
+/** On a fast node, even a whole crowd of calls has ended by then. */
+const USUAL_CALL_SECONDS = 3;
+
+/** A call that is still here after many seconds is on a slow node, where frequent polling would starve the lock's holder. */
+export const slowness = (): number => Math.max(1, monotonicSeconds() / USUAL_CALL_SECONDS);
 
 export interface Wait<Value> {
   readonly lock: string;
