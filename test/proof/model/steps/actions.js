@@ -106,6 +106,9 @@ export async function add(model, traits, { isImpatient, stage = 2, ...options } 
   model.isNodeNoted ||= hasSwept;
   model.hasInventory ||= hasSwept && !model.isNodeMistaken;
   for (const address of answer.addresses) assertFitToGive(model, sandbox, address);
+  // An inventory that began before this lease was made hears the new sandbox, and cannot tell it from an old one.
+  const isBesideInventory = !model.hasInventory && model.node.isSweeping();
+  if (isBesideInventory) for (const address of answer.addresses) model.onceUnaccounted.add(address);
   model.sandboxes.push(sandbox);
   Object.assign(sandbox, { addresses: answer.addresses, phase: sandbox.kind === "vm" ? "running" : "adding" });
   if (sandbox.kind === "vm") return;
