@@ -41,8 +41,8 @@ function nextStep(session: Session, store: LockedStore, request: Request, sweeps
     if (!running && !sweeps.isPending) request.answering.clear();
     return sweepOrWait(true);
   }
-  const awaitsInventory =
-    knowledge.lacksInventory && request.needsInventory && (sweeps.isPending || !sweeps.isExhausted);
+  const needsInventory = request.needsInventory || knowledge.isOffLink;
+  const awaitsInventory = knowledge.lacksInventory && needsInventory && (sweeps.isPending || !sweeps.isExhausted);
   if (awaitsInventory || (awaitsLastAddress && !sweeps.result)) return sweepOrWait(false);
   if (!running && sweeps.count === 0 && isSweepDue(session, store, knowledge, request.attachment)) {
     return sweepOrWait(false);

@@ -16,12 +16,20 @@ export interface Knowledge {
   readonly note: SweepNote | undefined;
   readonly inUse: readonly AddressInUse[];
   readonly lacksInventory: boolean;
+  /** The caller has another host netns than the node, so silence on its link says nothing of the node's pods. */
+  readonly isOffLink: boolean;
 }
 
 export function readKnowledge({ host }: Session, store: Store): Knowledge {
   const anyNote = readSweepNote(store);
-  const note = ofBoot(anyNote, host.identity().boot);
-  return { note, inUse: note?.inUse ?? [], lacksInventory: lacksInventory(store.paths, anyNote) };
+  const { boot, hostNetns } = host.identity();
+  const note = ofBoot(anyNote, boot);
+  return {
+    note,
+    inUse: note?.inUse ?? [],
+    lacksInventory: lacksInventory(store.paths, anyNote),
+    isOffLink: note !== undefined && note.node.hostNetns !== hostNetns,
+  };
 }
 
 function randomStretch(addresses: readonly string[]): string[] {

@@ -4,6 +4,7 @@ import { fingerprintOf, type Attachment, type Lease } from "../core/lease.ts";
 import { bestEffort } from "../host/files.ts";
 import type { SweepRequest } from "../rules/sweep-request.ts";
 import type { Session } from "../store/session.ts";
+import { leasesOnDisk } from "./release.ts";
 
 export interface Request {
   readonly attachment: Attachment;
@@ -33,8 +34,10 @@ export function newRequest({ host, network }: Session, attachment: Attachment, w
   };
 }
 
-export function sweepRequestOf({ host }: Session, request: Request, isForShortage: boolean): SweepRequest {
-  const { attachment, earlierLeases } = request;
+export function sweepRequestOf(session: Session, request: Request, isForShortage: boolean): SweepRequest {
+  const { attachment } = request;
+  // A damaged record may no longer name its container.
+  const earlierLeases = [...request.earlierLeases.values(), ...leasesOnDisk(session, attachment)];
   return {
     caller: { kind: "add" },
     // Where VMs get addresses, a lease with no trace may be a paused one's, whatever its ID. So their ADD takes no risk.
@@ -43,8 +46,8 @@ export function sweepRequestOf({ host }: Session, request: Request, isForShortag
     cniPath: attachment.cniPath,
     add: {
       attachment,
-      ownSandbox: bestEffort(() => host.identifySandbox(attachment.sandbox.path)),
-      earlierLeases: [...earlierLeases.values()].map(fingerprintOf),
+      ownSandbox: bestEffort(() => session.host.identifySandbox(attachment.sandbox.path)),
+      earlierLeases: earlierLeases.map(fingerprintOf),
     },
   };
 }

@@ -84,9 +84,11 @@ function findingsOf(index: ViewIndex, rangeSets: readonly RangeSet[]): Findings 
   // A socket alone can keep a macvlan's netns answering, and nothing on the node shows it.
   const mayBeUnseen = gap !== undefined || lacksHostEnd(view.wiring);
   const isSearch = view.mayProbeRange && gap !== undefined && (view.isInventory || view.note?.isUnsettled === true);
+  // Another host netns has no link to ask, so a cache entry may be all that shows a running pod.
+  const cached = view.self.hostNetns === view.node.hostNetns ? [] : view.leases.filter(isLost);
   return {
     gap,
-    inUse: [...seen, ...missing.filter(isBeyondUs)],
+    inUse: [...seen, ...missing.filter(isBeyondUs), ...cached.map(({ address }) => ({ address, inode: NO_NETNS }))],
     open: missing.filter((used) => !isBeyondUs(used) && (mayBeUnseen || used.inode === NO_NETNS)),
     isSearch,
     asksRange: isSearch || (view.mayProbeRange && view.isInventory && mayBeUnseen),

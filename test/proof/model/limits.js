@@ -28,6 +28,10 @@ export function staysWithinLimits(model, { node = {}, each = () => ({}) }) {
 
 export const mayBecome = (model, sandbox, change) => isFindable({ ...sandbox, ...change }, model);
 
+/** A stalled sweeper is found by the side store. Without that it keeps host-local's lock, and calls time out. */
+export const mayLoseSideStore = ({ node: { world } }) =>
+  !world.flock || [...world.plugins.values()].every(({ stalledAt }) => stalledAt === undefined);
+
 /** A container that is younger than a lease of host-local's does not take itself for the node. */
 export const knowsItIsContained = (model, view) =>
   view === "container" &&

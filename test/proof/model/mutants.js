@@ -113,6 +113,14 @@ const PROBE = {
     ["rules/signs.ts", "if (isFromOtherBoot) return wire;", "return wire;"],
   ],
   "another boot ID is never another machine": never("rules/questions.ts", "isSharedLink(index, observed)"),
+  "an ADD in another host netns does not wait for the inventory": never("ipam/allocate.ts", "knowledge.isOffLink"),
+  "a cache entry guards nothing from another host netns": always(
+    "rules/inventory.ts",
+    "view.self.hostNetns === view.node.hostNetns",
+  ),
+  "a lease with a damaged record passes for the ADD's own": [
+    ["ipam/request.ts", "...leasesOnDisk(session, attachment)", ""],
+  ],
   "an inventory does not probe": [["rules/inventory.ts", "vacant = asksRange", "vacant = false"]],
   "an inventory overlooks a pod with its own stack": [
     ["sweep/observe/survey.ts", "const found = ", "const found = true ? undefined : "],

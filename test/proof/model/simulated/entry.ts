@@ -9,7 +9,7 @@ import { readStore } from "../../../../src/store/store.ts";
 import { look, OPERATORS_LOOK, type Look } from "../../../../src/sweep/look.ts";
 import { monotonicSeconds, resetClock, runUntil } from "./clock.ts";
 import { SimulatedHost, type Caller } from "./host.ts";
-import { kill, runAs, spawn } from "./processes.ts";
+import { kill, runAs, spawn, type SimulatedProcess } from "./processes.ts";
 import type { World } from "./world.ts";
 
 export interface Outcome {
@@ -49,11 +49,12 @@ export async function call(world: World, caller: Caller, env: NodeJS.ProcessEnv,
 
 /** Lets every process run to its end, but for one that has stalled, which is killed. */
 export async function finishAll(world: World): Promise<void> {
-  await runUntil(() => {
-    for (const process of world.plugins.values()) if (process.stalledAt !== undefined) kill(process);
-    return true;
-  });
-  await runUntil(() => world.plugins.size === 0);
+  const stalled = (): SimulatedProcess[] =>
+    [...world.plugins.values()].filter(({ stalledAt, isKilled }) => stalledAt !== undefined && !isKilled);
+  do {
+    stalled().forEach(kill);
+    await runUntil(() => world.plugins.size === 0 || stalled().length > 0);
+  } while (world.plugins.size > 0);
 }
 
 export async function killAll(world: World): Promise<void> {

@@ -17,7 +17,7 @@ export const BYSTANDER_KINDS = [
   "runtime in a pod",
 ];
 
-const sandboxesOnRecord = ({ sandboxes, unlinked }) => [...sandboxes, ...unlinked.values()];
+const sandboxesOnRecord = ({ sandboxes, everUnlinked }) => [...sandboxes, ...everUnlinked];
 
 /** A stranger may pass for a dead sandbox. And with no record of its runtime, an idle one may be any runtime's. */
 function excusedAddresses(model) {
@@ -28,7 +28,8 @@ function excusedAddresses(model) {
 }
 
 async function assertNoVerdictChanges(model, gracePeriod, change) {
-  if (model.damage || model.brokenTools.size > 0) return change();
+  // A sweep that is under way changes the verdicts by itself.
+  if (model.damage || model.brokenTools.size > 0 || model.node.isSweeping()) return change();
   const look = () => model.node.verdicts(model.config({ gracePeriod }));
   const [before, excused] = [await look(), excusedAddresses(model)];
   await change();

@@ -1,6 +1,6 @@
 // What goes wrong with the store, the tools and the link, and its repair.
 import fc from "fast-check";
-import { staysWithinLimits } from "../limits.js";
+import { mayLoseSideStore, staysWithinLimits } from "../limits.js";
 import { exists } from "../sandbox.js";
 import { addressSetsOf } from "../setup.js";
 import { hasNamesake, inPhase, onSimulated } from "./actions.js";
@@ -43,6 +43,7 @@ export const TROUBLES = {
     when: (model) =>
       onSimulated(model) &&
       !model.damage &&
+      mayLoseSideStore(model) &&
       staysWithinLimits(model, { node: { damage: "corrupt" }, each: withoutRecord }),
     run(model, _, how) {
       model.node.corruptRecords(how);
@@ -53,7 +54,10 @@ export const TROUBLES = {
     weight: 2,
     args: [fc.constantFrom("read-only", "read-only", "a file in its place", "a folder in the records' place")],
     when: (model, damage) =>
-      onSimulated(model) && !model.damage && staysWithinLimits(model, { node: { damage }, each: afterDamage(damage) }),
+      onSimulated(model) &&
+      !model.damage &&
+      mayLoseSideStore(model) &&
+      staysWithinLimits(model, { node: { damage }, each: afterDamage(damage) }),
     run(model, _, damage) {
       model.node.damageSideStore(damage);
       model.damage = damage;
