@@ -33,6 +33,7 @@ function mayHaveToWait({ hasInventory, setup, sandboxes, everUnlinked, brokenToo
 export function prospectOf(model, sandbox) {
   const leases = model.node.leases();
   const holders = (address) => model.sandboxes.filter((other) => other.addresses.includes(address));
+  const onRecord = (address) => [...model.everUnlinked].filter((other) => other.addresses.includes(address));
   // What was seen in use is forgotten only by a sweep that can see.
   const isRemembered = (address) => model.onceUnaccounted.has(address) || model.wasMisled || model.mayMislead();
   const isUnused = (address) =>
@@ -41,7 +42,7 @@ export function prospectOf(model, sandbox) {
     !(model.unlinked.has(address) && model.brokenTools.size > 0) &&
     (model.canSee() || !isRemembered(address)) &&
     !holders(address).some(exists) &&
-    !(model.unlinked.has(address) && isImpersonated(model, model.unlinked.get(address)));
+    !onRecord(address).some((other) => isImpersonated(model, other));
   const isPlain = (address) => isUnused(address) && !model.unlinked.has(address) && !isRemembered(address);
   const isDuplicate = Object.values(leases).includes(`${sandbox.id}\r\neth0`);
   const wasUnlinked = [...model.unlinked.values()].some(({ id }) => id === sandbox.id);
