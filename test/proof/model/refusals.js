@@ -45,11 +45,13 @@ export function prospectOf(model, sandbox) {
     !onRecord(address).some((other) => isImpersonated(model, other));
   const isPlain = (address) => isUnused(address) && !model.unlinked.has(address) && !isRemembered(address);
   const isDuplicate = Object.values(leases).includes(`${sandbox.id}\r\neth0`);
-  const wasUnlinked = [...model.unlinked.values()].some(({ id }) => id === sandbox.id);
+  const ownUnlinked = [...model.unlinked].filter(([, { id }]) => id === sandbox.id).map(([address]) => address);
+  // A deleted lease is put back unless its address is seen to be unused, and the same ID is then a duplicate.
+  const mayBeDuplicate = ownUnlinked.some((address) => model.brokenTools.size > 0 || model.lanHosts.has(address));
   return {
     mayHaveToWait: mayHaveToWait(model, sandbox),
-    hasUnused: !isDuplicate && !(wasUnlinked && model.brokenTools.size > 0) && canServe(model, sandbox, isUnused),
-    isPlain: !isDuplicate && !wasUnlinked && canServe(model, sandbox, isPlain),
+    hasUnused: !isDuplicate && !mayBeDuplicate && canServe(model, sandbox, isUnused),
+    isPlain: !isDuplicate && ownUnlinked.length === 0 && canServe(model, sandbox, isPlain),
   };
 }
 
