@@ -125,12 +125,12 @@ export function burst(count) {
   });
 }
 
-/** After a reboot, with the range full. The run stops if any ADD fails. */
-export function slowBurst(count, cpuShare) {
+/** After a reboot. The run stops if any ADD fails. */
+export function slowBurst(count, cpuShare, deadLeases) {
   const measure = async (node) => {
     const network = new TestNetwork(node, { subnet: "10.0.0.0/24", via: "bridge" });
-    await makeNamespaces(node, podNames("pod", 0, 253));
-    await fillTo(network, 253);
+    await makeNamespaces(node, podNames("pod", 0, deadLeases));
+    await fillTo(network, deadLeases);
     await node.reboot();
     const names = podNames("new", 0, count);
     await makeNamespaces(node, names);

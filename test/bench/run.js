@@ -50,9 +50,10 @@ const MEASURES = {
     target("110 ADDs at once, over 110 bare Nodes", times.add / times.bare, 1.5);
   },
   async slow() {
-    const times = await measures.slowBurst(110, 0.15);
-    show("110 ADDs at once on a /24 of dead leases, with 15% of a core", { ms: times });
-    target("110 ADDs on dead leases with 15% of a core, over 110 bare Nodes", times.add / times.bare, 2);
+    const empty = await measures.slowBurst(110, 0.15, 0);
+    const dead = await measures.slowBurst(110, 0.15, 253);
+    show("110 ADDs at once with 15% of a core, in ms, on an empty /24 and on one of dead leases", { empty, dead });
+    target("110 ADDs on dead leases with 15% of a core, over 110 bare Nodes", dead.add / dead.bare, 2);
   },
   async ghosts() {
     const times = await measures.ghosts();
