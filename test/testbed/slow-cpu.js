@@ -31,7 +31,7 @@ export class SlowCpu {
         : { "cpu.max": `${quota} ${PERIOD_MICROSECONDS}` };
     for (const [file, value] of Object.entries(settings)) fs.writeFileSync(`${this.folder}/${file}`, String(value));
     /** A command to run a program under, on a node that has the group mounted. */
-    this.wrap = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', `${MOUNT_POINT}/cgroup.procs`];
+    this.wrap = ["/bin/sh", "-c", 'echo $$ >"$0" && exec "$@"', `${MOUNT_POINT}/cgroup.procs`];
   }
 
   /** Where the machine mounts only its own part of the hierarchy, the group lies deeper in a new mount. */
