@@ -5,7 +5,6 @@ import net from "node:net";
 import { test } from "node:test";
 import fc from "fast-check";
 import { collapseIPv6Number, IPv6 } from "ip-num";
-import { runPlugin } from "../../src/cni/plugin.ts";
 import { formatAddress, parseAddress } from "../../src/core/address.ts";
 import { parseJson } from "../../src/core/text.ts";
 import { parseCacheEntry } from "../../src/host/runtime/cni-cache.ts";
@@ -16,8 +15,7 @@ import { IS_SOAK, needs, SEED } from "../testbed/needs.js";
 import { CACHE_FOLDER, deleteNetns, makeSandbox, parseAnswer, rangeOf, TestNetwork } from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
 import { startStandInRuntime } from "../testbed/stand-in-runtime.js";
-import { SimulatedHost } from "./model/simulated/host.ts";
-import { SimulatedNode } from "./model/simulated/node.js";
+import { simulatedNodes } from "./model/simulated/node.js";
 
 const runs = (size) => ({ seed: SEED, numRuns: IS_SOAK ? 30 * size : size / 2 });
 const CODES = [1, 3, 4, 5, 6, 7, 11, 50, 100, 101, 102, 103, 104];
@@ -154,19 +152,13 @@ function assertAnswered({ status, stdout, stderr = "" }) {
 }
 
 test("any config and CNI_ARGS get a result or a CNI error", async (t) => {
-  const node = new SimulatedNode();
+  const node = (await simulatedNodes())();
   t.after(() => node.close());
   // The scratch folder is the node's root, wherever the config puts dataDir.
-  const host = new SimulatedHost(node.world, { root: node.dataDir });
+  const caller = { root: node.dataDir };
   const passing = countPassing(t, CALL_CHECK, 40);
   const property = fc.asyncProperty(invocation, async (call) => {
-    const { exitCode, stdout } = await runPlugin({
-      env: envOf(call),
-      readStdin: () => call.input,
-      host,
-      log: () => {},
-    });
-    passing.count(assertAnswered({ status: exitCode, stdout }));
+    passing.count(assertAnswered(await node.plugin.call(node.world, caller, envOf(call), call.input)));
   });
   await fc.assert(property, runs(5000));
   passing.report();
