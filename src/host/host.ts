@@ -1,13 +1,15 @@
+import type { Location } from "../core/config.ts";
 import type { NodeIdentity, ProcessIdentity, Sandbox } from "../core/lease.ts";
 import type { Wiring } from "../core/setup.ts";
 import type { Sign } from "../rules/evidence.ts";
-import type { Link, LinkReply } from "../rules/observations.ts";
+import type { CachedSandbox, Link, LinkReply } from "../rules/observations.ts";
 import { awakeSeconds, sleep } from "./clock.ts";
 import { linksIn, nodeLinks } from "./net/links.ts";
 import { askLink, forgetNeighbours, hasNeighbour } from "./net/neighbours.ts";
 import { nodeAddressTest } from "./net/node-address.ts";
 import { identifyForAdd, identifySandbox, isPresent } from "./net/sandbox.ts";
 import { findAsker, nodeIdentity, procOfNode, uptime } from "./proc/identity.ts";
+import { cachedOwnersOf } from "./runtime/cni-cache.ts";
 import { criSocketsOf } from "./runtime/sockets.ts";
 import { startSweeper, type Sweeper, type SweeperOptions } from "./sweeper-process.ts";
 
@@ -26,6 +28,7 @@ export interface Host {
   identifyForAdd(path: string, isCri: boolean): Sandbox;
   isPresent(sandbox: Sandbox): Sign;
   linksIn(netnsPath: string): Promise<Link[]>;
+  cachedOwnersOf(location: Location, address: string): CachedSandbox[];
 
   isNodeAddress(address: string): boolean;
   nodeLinks(subnets: readonly string[]): Promise<Link[]>;
@@ -53,6 +56,7 @@ export function openHost(root = "/", program = process.execPath): Host {
     identifyForAdd: (path, isCri) => identifyForAdd(root, path, isCri),
     isPresent: (sandbox) => isPresent(root, sandbox),
     linksIn,
+    cachedOwnersOf: (location, address) => cachedOwnersOf(root, location, address),
     isNodeAddress: nodeAddressTest(),
     nodeLinks,
     askLink,

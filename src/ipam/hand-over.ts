@@ -1,7 +1,9 @@
 // The last look at an address before a pod gets it.
 import { formatAddress, formatCidr } from "../core/address.ts";
 import { messageOf } from "../core/errors.ts";
+import { netnsOf } from "../core/lease.ts";
 import type { Assignment } from "../core/plan.ts";
+import { bestEffort } from "../host/files.ts";
 import { probe } from "../host/net/probe.ts";
 import type { ProbeResult } from "../rules/observations.ts";
 import type { Session } from "../store/session.ts";
@@ -30,6 +32,12 @@ async function askLink(
   return typeof links === "string" ? { outcome: "failed", problem: links } : probe(session, wiring, links, addresses);
 }
 
+/** Such a sandbox may own the address and not answer for it, as when its interface is down. */
+function hasCachedOwner({ host, network }: Session, address: string): boolean {
+  const owners = bestEffort(() => host.cachedOwnersOf(network, address)) ?? [];
+  return owners.some(({ netnsPath }) => netnsPath && bestEffort(() => netnsOf(host.identifySandbox(netnsPath))));
+}
+
 /** Why the ADD has to give these addresses back. It waits for the link's answer however long that takes. */
 export async function objectionTo(session: Session, request: Request, grant: Grant): Promise<string | undefined> {
   const { assignments, lacksInventory, isUnsettled } = grant;
@@ -49,8 +57,13 @@ export async function objectionTo(session: Session, request: Request, grant: Gra
   if (addresses.some((address) => answering.has(address))) {
     return "an address of this ADD is already in use on the link";
   }
+  if (lacksInventory && !request.needsInventory) {
+    if (!answered) return "the link cannot be asked, so this ADD waits for the inventory";
+    if (addresses.some((address) => hasCachedOwner(session, address))) {
+      return "libcni's cache shows another owner, so this ADD waits for the inventory";
+    }
+  }
   if (answered) return undefined;
-  if (lacksInventory && !request.needsInventory) return "the link cannot be asked, so this ADD waits for the inventory";
   session.log(`giving ${addresses[0] ?? ""} without asking the link whether it is in use: ${problem}`);
   return undefined;
 }

@@ -17,7 +17,7 @@ export interface Request {
   readonly earlierLeases: Map<string, Lease>;
   /** What it has claimed, and given back. It takes the same again if that turns out to be free. */
   readonly givenBack: string[];
-  /** It does not claim again before the inventory: the link cannot be asked, or has shown that leases are missing. */
+  /** It does not claim again before the inventory: the link cannot be asked, or leases seem to be missing. */
   needsInventory: boolean;
 }
 

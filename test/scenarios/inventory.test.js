@@ -76,6 +76,18 @@ for (const via of MAIN_PLUGINS) {
   );
 }
 
+test("an ADD that is ahead of the inventory leaves a silent pod its address", needs("plugins"), async (t) => {
+  const network = new TestNetwork(await bootNode(t), { ...rangeOf(2), via: "bridge" });
+  const silent = await network.addSandbox("silent", { cached: true });
+  await network.node.sh(`ip -n silent link set eth0 down; ${REMEDIES["the data directory"]}`);
+  // Only the sweep lists the namespaces, so the ADD can ask the link meanwhile.
+  const slowIp = '#!/bin/sh\n[ "$1" != netns ] || sleep 2.5\nPATH=/usr/sbin:/sbin exec ip "$@"\n';
+  network.node.write("/run/slow/ip", slowIp, { mode: 0o755 });
+  const added = await network.addSandbox("new", { env: { PATH: "/run/slow:/usr/sbin:/usr/bin:/sbin:/bin" } });
+  assert.equal(added.address, "10.1.0.3");
+  assert.equal(network.leases()[silent.address], `${silent.id}\r\neth0`);
+});
+
 test("the node's own addresses are skipped", needs(), async (t) => {
   const ranges = [[rangeOf(5)], [{ subnet: "fd00::/64" }]];
   const network = new TestNetwork(await bootNode(t), { ranges });

@@ -22,7 +22,15 @@ export async function assertFrees(network, address, options = {}) {
   const sandbox = options.sandbox ?? (await makeSandbox(network.node, `heir-${probes++}`));
   const answer = await network.call("ADD", sandbox, options);
   assert.equal(answer.address, address, answer.stdout + answer.stderr);
-  assert.ok(answer.stderr.includes(`reclaimed ${address} (`), answer.stderr);
+  // A slow ADD can be served, and end, before its sweeper's line reaches it. The event log has the reason all the same.
+  const isInEvents = () =>
+    network.node
+      .read(`${network.home}/events`)
+      .split("\n")
+      .some((line) =>
+        ['"event":"reclaim"', `"address":"${address}"`, '"reason":'].every((part) => line.includes(part)),
+      );
+  assert.ok(answer.stderr.includes(`reclaimed ${address} (`) || (network.node.slowCpu && isInEvents()), answer.stderr);
   assert.equal(network.leases()[address], `${sandbox.id}\r\neth0`);
   return { ...sandbox, address, log: answer.stderr };
 }

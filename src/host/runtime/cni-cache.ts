@@ -125,7 +125,12 @@ function worthReading(keys: string[], fileOf: (key: string) => string, container
   return [...keys.filter(isWanted), ...others.slice(0, MOST_OTHER_ENTRIES).map(({ key }) => key)];
 }
 
-export function readCache(root: string, { name, dataDir }: Location, containerIds?: ReadonlySet<string>): Cache {
+export function readCache(
+  root: string,
+  { name, dataDir }: Location,
+  containerIds?: ReadonlySet<string>,
+  mentioning = "",
+): Cache {
   const entries: CacheEntry[] = [];
   const problems = new Map<string, string>();
   const attempt = (key: string, read: () => void): void => {
@@ -145,6 +150,7 @@ export function readCache(root: string, { name, dataDir }: Location, containerId
       for (const key of containerIds ? worthReading(keys, fileOf, containerIds) : keys) {
         attempt(key, () => {
           const { text, stats } = readBounded(fileOf(key));
+          if (!text.includes(mentioning)) return;
           const entry = parseCacheEntry(text, name, Number(stats.mtimeMs), fileOf(key));
           if (entry) entries.push(entry);
         });
@@ -153,4 +159,10 @@ export function readCache(root: string, { name, dataDir }: Location, containerId
   }
   const chainedDels = new Map(entries.map((entry) => [entry.sandbox.file, entry.chainedDels]));
   return { entries: entries.map(({ sandbox }) => sandbox), chainedDels, problems };
+}
+
+/** Parsing costs far more than reading, so only the files that have the address in their text are parsed. */
+export function cachedOwnersOf(root: string, location: Location, address: string): CachedSandbox[] {
+  const { entries } = readCache(root, location, new Set(), `"${address}/`);
+  return entries.filter(({ addresses }) => addresses.includes(address));
 }

@@ -270,6 +270,10 @@ export class SimulatedHost implements SweepHost {
     return { entries, chainedDels, problems: new Map() };
   }
 
+  cachedOwnersOf(location: Location, address: string): Seen.CachedSandbox[] {
+    return this.readCache(location).entries.filter(({ addresses }) => addresses.includes(address));
+  }
+
   criSocketsOf(pid: number): string[] {
     return this.programs().flatMap((program) => (program.pid === pid ? (program.socket ?? []) : []));
   }
