@@ -44,7 +44,7 @@ export function callCri(socket, method, request = {}) {
       .on("close", () => {
         session.destroy();
         if (headers["grpc-status"] === "0") resolve(Buffer.concat(chunks).subarray(5));
-        else reject(new Error(decodeURIComponent(headers["grpc-message"] ?? "no gRPC status")));
+        else reject(new Error(decodeURIComponent(headers["grpc-message"] ?? `${method} ended with no gRPC status`)));
       })
       .end(frame(request));
   });
