@@ -17,20 +17,19 @@ export async function assertKeeps(network, options = {}) {
   return error;
 }
 
+async function isReclaimInHistory({ node, name }, address) {
+  const { events } = (await node.commandJson("history", "--network", name)).networks[0];
+  return events.some((each) => each.event === "reclaim" && each.address === address && each.reason);
+}
+
 /** An ADD on the full range gets `address`, and says why. Resolves to the new sandbox. */
 export async function assertFrees(network, address, options = {}) {
   const sandbox = options.sandbox ?? (await makeSandbox(network.node, `heir-${probes++}`));
   const answer = await network.call("ADD", sandbox, options);
   assert.equal(answer.address, address, answer.stdout + answer.stderr);
   // A slow ADD can be served, and end, before its sweeper's line reaches it. The event log has the reason all the same.
-  const isInEvents = () =>
-    network.node
-      .read(`${network.home}/events`)
-      .split("\n")
-      .some((line) =>
-        ['"event":"reclaim"', `"address":"${address}"`, '"reason":'].every((part) => line.includes(part)),
-      );
-  assert.ok(answer.stderr.includes(`reclaimed ${address} (`) || (network.node.slowCpu && isInEvents()), answer.stderr);
+  const isLogged = answer.stderr.includes(`reclaimed ${address} (`);
+  assert.ok(isLogged || (network.node.slowCpu && (await isReclaimInHistory(network, address))), answer.stderr);
   assert.equal(network.leases()[address], `${sandbox.id}\r\neth0`);
   return { ...sandbox, address, log: answer.stderr };
 }
