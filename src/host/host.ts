@@ -28,7 +28,7 @@ export interface Host {
   identifyForAdd(path: string, isCri: boolean): Sandbox;
   isPresent(sandbox: Sandbox): Sign;
   linksIn(netnsPath: string): Promise<Link[]>;
-  cachedOwnersOf(location: Location, address: string): CachedSandbox[];
+  cachedOwnersOf(location: Location, addresses: readonly string[]): CachedSandbox[] | undefined;
 
   isNodeAddress(address: string): boolean;
   nodeLinks(subnets: readonly string[]): Promise<Link[]>;
@@ -56,7 +56,7 @@ export function openHost(root = "/", program = process.execPath): Host {
     identifyForAdd: (path, isCri) => identifyForAdd(root, path, isCri),
     isPresent: (sandbox) => isPresent(root, sandbox),
     linksIn,
-    cachedOwnersOf: (location, address) => cachedOwnersOf(root, location, address),
+    cachedOwnersOf: (location, addresses) => cachedOwnersOf(root, location, addresses),
     isNodeAddress: nodeAddressTest(),
     nodeLinks,
     askLink,

@@ -5,7 +5,7 @@ import { netnsOf } from "../core/lease.ts";
 import type { Assignment } from "../core/plan.ts";
 import { bestEffort } from "../host/files.ts";
 import { probe } from "../host/net/probe.ts";
-import type { ProbeResult } from "../rules/observations.ts";
+import type { CachedSandbox, ProbeResult } from "../rules/observations.ts";
 import type { Session } from "../store/session.ts";
 import type { Grant } from "./claim.ts";
 import { isOnOurLink, othersLeasing } from "./other-networks.ts";
@@ -32,10 +32,11 @@ async function askLink(
   return typeof links === "string" ? { outcome: "failed", problem: links } : probe(session, wiring, links, addresses);
 }
 
-/** Such a sandbox may own the address and not answer for it, as when its interface is down. */
-function hasCachedOwner({ host, network }: Session, address: string): boolean {
-  const owners = bestEffort(() => host.cachedOwnersOf(network, address)) ?? [];
-  return owners.some(({ netnsPath }) => netnsPath && bestEffort(() => netnsOf(host.identifySandbox(netnsPath))));
+/** A sandbox in libcni's cache may own an address and not answer for it, as when its interface is down. */
+function mayHaveCachedOwner({ host, network }: Session, addresses: readonly string[]): boolean {
+  const exists = ({ netnsPath }: CachedSandbox): boolean =>
+    netnsPath !== undefined && netnsOf(host.identifySandbox(netnsPath)) !== undefined;
+  return bestEffort(() => host.cachedOwnersOf(network, addresses)?.some(exists)) ?? true;
 }
 
 /** Why the ADD has to give these addresses back. It waits for the link's answer however long that takes. */
@@ -59,8 +60,8 @@ export async function objectionTo(session: Session, request: Request, grant: Gra
   }
   if (lacksInventory && !request.needsInventory) {
     if (!answered) return "the link cannot be asked, so this ADD waits for the inventory";
-    if (addresses.some((address) => hasCachedOwner(session, address))) {
-      return "libcni's cache shows another owner, so this ADD waits for the inventory";
+    if (mayHaveCachedOwner(session, addresses)) {
+      return "libcni's cache may show another owner, so this ADD waits for the inventory";
     }
   }
   if (answered) return undefined;

@@ -3,7 +3,15 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertKeeps } from "../testbed/assertions.js";
 import { needs } from "../testbed/needs.js";
-import { deleteNetns, MAIN_PLUGINS, makeSandbox, rangeOf, startProcessIn, TestNetwork } from "../testbed/network.js";
+import {
+  CACHE_FOLDER,
+  deleteNetns,
+  MAIN_PLUGINS,
+  makeSandbox,
+  rangeOf,
+  startProcessIn,
+  TestNetwork,
+} from "../testbed/network.js";
 import { bootNode } from "../testbed/node.js";
 
 const REMEDIES = {
@@ -76,17 +84,29 @@ for (const via of MAIN_PLUGINS) {
   );
 }
 
-test("an ADD that is ahead of the inventory leaves a silent pod its address", needs("plugins"), async (t) => {
-  const network = new TestNetwork(await bootNode(t), { ...rangeOf(2), via: "bridge" });
-  const silent = await network.addSandbox("silent", { cached: true });
-  await network.node.sh(`ip -n silent link set eth0 down; ${REMEDIES["the data directory"]}`);
-  // Only the sweep lists the namespaces, so the ADD can ask the link meanwhile.
-  const slowIp = '#!/bin/sh\n[ "$1" != netns ] || sleep 2.5\nPATH=/usr/sbin:/sbin exec ip "$@"\n';
-  network.node.write("/run/slow/ip", slowIp, { mode: 0o755 });
-  const added = await network.addSandbox("new", { env: { PATH: "/run/slow:/usr/sbin:/usr/bin:/sbin:/bin" } });
-  assert.equal(added.address, "10.1.0.3");
-  assert.equal(network.leases()[silent.address], `${silent.id}\r\neth0`);
-});
+const CACHE_STATES = {
+  "libcni's cache names it": () => {},
+  "its cache entry cannot be read": (network, entry) => network.node.sh('rm "$1"; mkdir "$1"', entry),
+  "its cache entry is older than 1,000 others": (network) => {
+    for (let count = 0; count <= 1000; count++) network.writeCache({ id: `leaked${count}` }, {});
+  },
+};
+
+for (const [state, prepare] of Object.entries(CACHE_STATES)) {
+  test(`an ADD ahead of the inventory leaves a silent pod its address when ${state}`, needs("plugins"), async (t) => {
+    const network = new TestNetwork(await bootNode(t), { ...rangeOf(2), via: "bridge" });
+    const silent = await network.addSandbox("silent", { cached: true });
+    await network.node.sh(`ip -n silent link set eth0 down; ${REMEDIES["the data directory"]}`);
+    await prepare(network, `${CACHE_FOLDER}/pods-${silent.id}-eth0`);
+    // Only the sweep lists the namespaces, so the ADD can ask the link meanwhile.
+    const slowIp = '#!/bin/sh\n[ "$1" != netns ] || sleep 2.5\nPATH=/usr/sbin:/sbin exec ip "$@"\n';
+    network.node.write("/run/slow/ip", slowIp, { mode: 0o755 });
+    const added = await network.addSandbox("new", { env: { PATH: "/run/slow:/usr/sbin:/usr/bin:/sbin:/bin" } });
+    assert.equal(added.address, "10.1.0.3");
+    const isOwnerKnown = state === "libcni's cache names it";
+    assert.equal(network.leases()[silent.address], isOwnerKnown ? `${silent.id}\r\neth0` : undefined);
+  });
+}
 
 test("the node's own addresses are skipped", needs(), async (t) => {
   const ranges = [[rangeOf(5)], [{ subnet: "fd00::/64" }]];

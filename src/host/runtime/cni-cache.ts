@@ -129,7 +129,7 @@ export function readCache(
   root: string,
   { name, dataDir }: Location,
   containerIds?: ReadonlySet<string>,
-  mentioning = "",
+  isWorthParsing: (text: string) => boolean = () => true,
 ): Cache {
   const entries: CacheEntry[] = [];
   const problems = new Map<string, string>();
@@ -150,7 +150,7 @@ export function readCache(
       for (const key of containerIds ? worthReading(keys, fileOf, containerIds) : keys) {
         attempt(key, () => {
           const { text, stats } = readBounded(fileOf(key));
-          if (!text.includes(mentioning)) return;
+          if (!isWorthParsing(text)) return;
           const entry = parseCacheEntry(text, name, Number(stats.mtimeMs), fileOf(key));
           if (entry) entries.push(entry);
         });
@@ -161,8 +161,14 @@ export function readCache(
   return { entries: entries.map(({ sandbox }) => sandbox), chainedDels, problems };
 }
 
-/** Parsing costs far more than reading, so only the files that have the address in their text are parsed. */
-export function cachedOwnersOf(root: string, location: Location, address: string): CachedSandbox[] {
-  const { entries } = readCache(root, location, new Set(), `"${address}/`);
-  return entries.filter(({ addresses }) => addresses.includes(address));
+/** Undefined when any of the cache cannot be read. Parsing costs far more than reading, so the text is searched first. */
+export function cachedOwnersOf(
+  root: string,
+  location: Location,
+  addresses: readonly string[],
+): CachedSandbox[] | undefined {
+  const mentionsOne = (text: string): boolean => addresses.some((address) => text.includes(`"${address}/`));
+  const { entries, problems } = readCache(root, location, undefined, mentionsOne);
+  if (problems.size > 0) return undefined;
+  return entries.filter((entry) => entry.addresses.some((address) => addresses.includes(address)));
 }

@@ -270,8 +270,8 @@ export class SimulatedHost implements SweepHost {
     return { entries, chainedDels, problems: new Map() };
   }
 
-  cachedOwnersOf(location: Location, address: string): Seen.CachedSandbox[] {
-    return this.readCache(location).entries.filter(({ addresses }) => addresses.includes(address));
+  cachedOwnersOf(location: Location, wanted: readonly string[]): Seen.CachedSandbox[] {
+    return this.readCache(location).entries.filter(({ addresses }) => addresses.some((each) => wanted.includes(each)));
   }
 
   criSocketsOf(pid: number): string[] {
