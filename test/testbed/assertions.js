@@ -17,9 +17,12 @@ export async function assertKeeps(network, options = {}) {
   return error;
 }
 
-async function isReclaimInHistory({ node, name }, address) {
+async function wasReclaimedFor({ node, name }, heir, address) {
   const { events } = (await node.commandJson("history", "--network", name)).networks[0];
-  return events.some((each) => each.event === "reclaim" && each.address === address && each.reason);
+  const before = events.findLast(
+    (each) => each.address === address && (each.event === "reclaim" || each.containerId !== heir.id),
+  );
+  return before?.event === "reclaim" && Boolean(before.reason);
 }
 
 /** An ADD on the full range gets `address`, and says why. Resolves to the new sandbox. */
@@ -29,7 +32,7 @@ export async function assertFrees(network, address, options = {}) {
   assert.equal(answer.address, address, answer.stdout + answer.stderr);
   // A slow ADD can be served, and end, before its sweeper's line reaches it. The event log has the reason all the same.
   const isLogged = answer.stderr.includes(`reclaimed ${address} (`);
-  assert.ok(isLogged || (network.node.slowCpu && (await isReclaimInHistory(network, address))), answer.stderr);
+  assert.ok(isLogged || (network.node.slowCpu && (await wasReclaimedFor(network, sandbox, address))), answer.stderr);
   assert.equal(network.leases()[address], `${sandbox.id}\r\neth0`);
   return { ...sandbox, address, log: answer.stderr };
 }

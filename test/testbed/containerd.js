@@ -82,8 +82,12 @@ ${this.cniKeys ?? ""}
 `;
   }
 
+  /** An error carries the end of containerd's log, which goes when the node does. */
   call(method, request) {
-    return callCri(this.node.path(this.socket), method, request);
+    return callCri(this.node.path(this.socket), method, request).catch((error) => {
+      const log = `/var/log/${this.name}.log`;
+      throw Object.assign(error, { log: this.node.exists(log) && this.node.read(log).slice(-8000) });
+    });
   }
 
   ctr(...args) {
