@@ -22,12 +22,12 @@ for (const part of CONTAINERD_PARTS) {
   const leavesGhosts = part !== "containerd-2";
 
   test(`${part}: pods keep their addresses when containerd restarts, and DEL frees them`, options, async (t) => {
-    const { node, containerd, network } = await flannelNode(t, part, {
-      ipam: { ...OURS, gracePeriod: 0 },
-      subnet: "10.1.42.1/29",
-    });
+    const subnet = "10.1.42.1/29";
+    const { node, containerd, network } = await flannelNode(t, part, { ipam: OURS, subnet });
     const pods = await runPods(containerd, ["a", "b", "c", "d", "e"]);
     const before = network.leases();
+    // The grace period goes only now: without it, one pod's sweep can cut off another that is still starting.
+    writeFlannelConfig(node, { ipam: { ...OURS, gracePeriod: 0 }, subnet });
     await containerd.restart();
     await assert.rejects(containerd.runPod("f"), /no IP addresses available in range set: \S+ \(5 alive\)/);
     assert.deepEqual(network.leases(), before);
