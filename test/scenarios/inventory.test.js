@@ -3,16 +3,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertKeeps } from "../testbed/assertions.js";
 import { needs } from "../testbed/needs.js";
-import {
-  CACHE_FOLDER,
-  deleteNetns,
-  MAIN_PLUGINS,
-  makeSandbox,
-  rangeOf,
-  startProcessIn,
-  TestNetwork,
-} from "../testbed/network.js";
-import { bootNode } from "../testbed/node.js";
+import { deleteNetns, MAIN_PLUGINS, makeSandbox, rangeOf, startProcessIn, TestNetwork } from "../testbed/network.js";
+import { bootNode, NODE_PATH } from "../testbed/node.js";
+import { cacheFileOf } from "./stage/chain.js";
+import { toolsFirstOnPath } from "./stage/node.js";
 
 const REMEDIES = {
   "the lease directory": "rm -rf /var/lib/cni/networks/pods",
@@ -97,11 +91,10 @@ for (const [state, prepare] of Object.entries(CACHE_STATES)) {
     const network = new TestNetwork(await bootNode(t), { ...rangeOf(2), via: "bridge" });
     const silent = await network.addSandbox("silent", { cached: true });
     await network.node.sh(`ip -n silent link set eth0 down; ${REMEDIES["the data directory"]}`);
-    await prepare(network, `${CACHE_FOLDER}/pods-${silent.id}-eth0`);
+    await prepare(network, cacheFileOf(network, silent));
     // Only the sweep lists the namespaces, so the ADD can ask the link meanwhile.
-    const slowIp = '#!/bin/sh\n[ "$1" != netns ] || sleep 2.5\nPATH=/usr/sbin:/sbin exec ip "$@"\n';
-    network.node.write("/run/slow/ip", slowIp, { mode: 0o755 });
-    const added = await network.addSandbox("new", { env: { PATH: "/run/slow:/usr/sbin:/usr/bin:/sbin:/bin" } });
+    const ip = `[ "$1" != netns ] || sleep 2.5; PATH=${NODE_PATH} exec ip "$@"`;
+    const added = await network.addSandbox("new", { env: toolsFirstOnPath(network.node, "/run/slow", { ip }) });
     assert.equal(added.address, "10.1.0.3");
     const isOwnerKnown = state === "libcni's cache names it";
     assert.equal(network.leases()[silent.address], isOwnerKnown ? `${silent.id}\r\neth0` : undefined);
